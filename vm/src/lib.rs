@@ -1,0 +1,1 @@
+//! The Renyi virtual machine.
