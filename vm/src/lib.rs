@@ -1,1 +1,3 @@
 //! The Renyi virtual machine.
+
+pub mod bytecode;

@@ -1,0 +1,102 @@
+//! A loaded program: what primitives and the gate may ask about it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Table, TypeId, Types};
+
+pub type FunctionId = u32;
+
+/// Everything about a verified program but its code. Every index in it is in range.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Program {
+    /// The module of `main` or of the tests.
+    pub name: String,
+    pub files: Vec<String>,
+    pub main: Option<FunctionId>,
+    pub tests: Vec<Test>,
+    pub needers: Vec<Needer>,
+    /// `std.prelude.Guarded`, a record of two Texts, which the loader adds when it is missing.
+    pub guarded: TypeId,
+    #[serde(skip)]
+    pub types: Types,
+    #[serde(skip)]
+    pub functions: Table<Function>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub file: u32,
+    pub line: u32,
+    pub parameters: Vec<TypeId>,
+    pub result: Option<TypeId>,
+    pub can_fail: bool,
+    /// The declared error types of a primitive, or of a Python function.
+    pub failures: Vec<TypeId>,
+    pub needs: Vec<Need>,
+    /// Either empty or one for each parameter.
+    pub parameter_names: Vec<String>,
+    pub narration: Option<String>,
+    pub kind: Kind,
+    /// Which arguments a call consumes; it borrows the others.
+    pub consumes: Vec<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Kind {
+    Code,
+    /// The entry of that index among the primitives of the function's name.
+    Primitive {
+        overload: u32,
+    },
+    /// Runs `inner`, which has the same signature, under the scopes of `needs`.
+    Scoped {
+        inner: FunctionId,
+    },
+    Foreign {
+        libraries: Vec<String>,
+        symbol: String,
+    },
+    Python {
+        interpreter: Option<String>,
+        root: String,
+        package: String,
+        symbol: String,
+    },
+}
+
+/// A test or an example: a function without parameters.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Test {
+    pub title: String,
+    pub is_example: bool,
+    pub callee: FunctionId,
+    pub recording: Option<String>,
+}
+
+/// A function that has needs, whether or not anything reaches it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Needer {
+    pub name: String,
+    pub capabilities: Vec<Permission>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Permission {
+    pub path: String,
+    pub scope: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Need {
+    pub permission: Permission,
+    pub budget: Option<Allowance>,
+    /// Empty unless the need has a guard.
+    pub sinks: Vec<Permission>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Allowance {
+    pub calls: u64,
+    pub unit: String,
+}
