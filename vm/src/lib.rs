@@ -1,3 +1,6 @@
 //! The Renyi virtual machine.
 
 pub mod bytecode;
+pub mod machine;
+pub mod primitives;
+pub mod value;

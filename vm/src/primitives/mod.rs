@@ -1,0 +1,137 @@
+//! The library functions that are written in Rust, and the table that binds them by name.
+//!
+//! A primitive is a safe function whose parameter types say how it takes each argument (see
+//! [`Argument`]), and one line in its file's `primitives!` table:
+//!
+//! ```text
+//! "append" "(List<A>, A) List<A>" => append,
+//! "read_text" "(Text) Text ! FileError" needs "filesystem.read" => read_text,
+//! ```
+//!
+//! The signature, in the notation of [`signature`], is what the function may rely on. Bytecode is
+//! not trusted, so [`bind`] holds each instance to it.
+
+/// A [`Group`]: the prefix of the names, the layouts that it declares, and its primitives.
+#[macro_export]
+macro_rules! primitives {
+    (
+        $prefix:literal;
+        $(layout $layout:literal is $shape:literal;)*
+        $($name:literal $signature:literal $(needs $capability:literal)? => $body:expr,)*
+    ) => {
+        $crate::primitives::Group {
+            prefix: $prefix,
+            layouts: &[$(($layout, $shape)),*],
+            primitives: &[$($crate::primitives::Primitive {
+                name: concat!($prefix, $name),
+                signature: $signature,
+                capability: [$(Some($capability),)? None][0],
+                consumed: $crate::primitives::consumed_by(&$body),
+                entry: {
+                    unsafe extern "C" fn entry(
+                        machine: *mut $crate::machine::Machine,
+                        function: u32,
+                        arguments: *const $crate::value::Word,
+                    ) -> $crate::value::Word {
+                        let body = $body;
+                        // SAFETY: the caller of an entry passes what `bind` has accepted.
+                        unsafe { $crate::primitives::invoke(body, machine, function, arguments) }
+                    }
+                    entry
+                },
+            }),*],
+        }
+    };
+}
+
+mod call;
+pub mod signature;
+
+pub use call::{Answer, Argument, Body, Call, Fault, Item, Key, Saturated, consumed_by, invoke};
+
+use crate::bytecode::{TypeId, Types};
+use crate::machine::Machine;
+use crate::value::Word;
+
+/// `arguments` has one word for each parameter of `machine.program.functions[function]`, which was
+/// bound to this entry. The result is owned, or else `Word::FAILED` or `Word::STOPPED`.
+pub type Entry =
+    unsafe extern "C" fn(machine: *mut Machine, function: u32, arguments: *const Word) -> Word;
+
+pub struct Primitive {
+    pub name: &'static str,
+    pub signature: &'static str,
+    /// What a caller needs, such as `filesystem.read`; none when it is pure.
+    pub capability: Option<&'static str>,
+    /// A bit for each argument that it consumes, also when it fails; it borrows the others.
+    pub consumed: u32,
+    pub entry: Entry,
+}
+
+/// The primitives whose names start alike.
+pub struct Group {
+    pub prefix: &'static str,
+    /// The records and sums that signatures may name. A name is unique among all groups.
+    pub layouts: &'static [(&'static str, &'static str)],
+    pub primitives: &'static [Primitive],
+}
+
+static GROUPS: &[&Group] = &[&PRELUDE];
+
+static PRELUDE: Group = primitives! {
+    "std.prelude.";
+    layout "Ordering" is "Less | Same | Greater";
+    layout "InvalidNumber" is "(Text)";
+    layout "InvalidEncoding" is "(Text)";
+    layout "TimedOut" is "(Duration)";
+    layout "Range" is "(Integer, Integer, Integer)";
+    layout "Date" is "(Integer, Integer, Integer)";
+};
+
+impl Primitive {
+    pub fn consumes(&self, parameter: usize) -> bool {
+        self.consumed.checked_shr(parameter as u32).is_some_and(|bits| bits & 1 == 1)
+    }
+
+    /// Its index among the primitives of its name.
+    pub fn overload(&self) -> u32 {
+        named(self.name).take_while(|other| !std::ptr::eq(*other, self)).count() as u32
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Primitive> {
+    GROUPS.iter().flat_map(|group| group.primitives)
+}
+
+fn named(name: &str) -> impl Iterator<Item = &'static Primitive> {
+    let groups = GROUPS.iter().filter(move |group| name.starts_with(group.prefix));
+    groups.flat_map(|group| group.primitives).filter(move |primitive| primitive.name == name)
+}
+
+/// The primitive that `bind` chose, by its name and [`Primitive::overload`].
+pub fn find(name: &str, overload: u32) -> Option<&'static Primitive> {
+    named(name).nth(overload as usize)
+}
+
+/// The primitive of that name which is safe to call with these types.
+pub fn bind(
+    types: &Types,
+    name: &str,
+    parameters: &[TypeId],
+    result: Option<TypeId>,
+    failures: &[TypeId],
+) -> Result<&'static Primitive, String> {
+    let fits = |it: &&Primitive| signature::fits(types, it.signature, parameters, result, failures);
+    named(name).find(fits).ok_or_else(|| {
+        let signatures: Vec<_> = named(name).map(|primitive| primitive.signature).collect();
+        if signatures.is_empty() {
+            return format!("there is no primitive `{name}`");
+        }
+        format!("the primitive `{name}` has the signature `{}`", signatures.join("` or `"))
+    })
+}
+
+fn layout(name: &str) -> Option<&'static str> {
+    let mut layouts = GROUPS.iter().flat_map(|group| group.layouts);
+    layouts.find(|(known, _)| *known == name).map(|(_, shape)| *shape)
+}

@@ -1,0 +1,236 @@
+//! Equality and hashing by structure. Objects describe themselves, so neither needs a type, and
+//! both keep their own stack, so depth costs no native stack.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::FixedState;
+use num_bigint::BigInt;
+
+use super::object::layout;
+use super::{Entries, Items, Ref, Word};
+
+/// Whether a value equals exactly the values with the same bits.
+#[inline]
+pub(super) fn is_plain(value: Ref<'_>) -> bool {
+    !value.is_raw() && (value.word().is_small() || value.word().is_short_text())
+}
+
+/// The parts of a cell, a list, a map or a set that are still to be visited.
+#[derive(Clone, Copy)]
+enum Parts<'a> {
+    Fields { cell: Ref<'a>, next: usize, size: usize },
+    Items(Items<'a>),
+    Entries { entries: &'a Entries, cursor: usize },
+}
+
+impl<'a> Parts<'a> {
+    #[inline]
+    fn of(value: Ref<'a>) -> Option<Parts<'a>> {
+        let header = value.header()?;
+        match header.tag {
+            layout::LIST => Some(Parts::Items(value.items())),
+            layout::MAP => Some(Parts::Entries { entries: value.entries(), cursor: 0 }),
+            layout::FIRST_KIND.. => None,
+            _ => Some(Parts::Fields { cell: value, next: 0, size: usize::from(header.size) }),
+        }
+    }
+
+    /// The next field or item, or the next value of a map with its key.
+    #[inline]
+    fn next(&mut self) -> Option<(Option<Ref<'a>>, Ref<'a>)> {
+        match self {
+            Parts::Fields { cell, next, size } => {
+                let field = (next < size).then(|| cell.field(*next))?;
+                *next += 1;
+                Some((None, field))
+            }
+            Parts::Items(items) => {
+                let item = items.get(0)?;
+                *items = items.part(1..items.len());
+                Some((None, item))
+            }
+            Parts::Entries { entries, cursor } => {
+                entries.next(cursor).map(|(key, value)| (Some(key), value))
+            }
+        }
+    }
+
+    #[inline]
+    fn is_done(&self) -> bool {
+        match self {
+            Parts::Fields { next, size, .. } => next == size,
+            Parts::Items(items) => items.is_empty(),
+            Parts::Entries { .. } => false,
+        }
+    }
+}
+
+/// Whether two values are equal, or `None` when that depends on their parts.
+#[inline]
+fn equal_outside(left: Ref<'_>, right: Ref<'_>) -> Option<bool> {
+    if left.word() == right.word() {
+        return Some(true);
+    }
+    if left.is_raw() || right.is_raw() {
+        return Some(left.float() == right.float());
+    }
+    if is_plain(left) {
+        return Some(false);
+    }
+    let (Some(header), Some(other)) = (left.header(), right.header()) else {
+        return Some(equal_decimals(left, right));
+    };
+    match header.tag {
+        tag if tag != other.tag => Some(false),
+        ..layout::FIRST_KIND => None,
+        layout::TEXT => Some(**left.text() == **right.text()),
+        layout::LIST => (left.items().len() != right.items().len()).then_some(false),
+        layout::MAP => (left.entries().len() != right.entries().len()).then_some(false),
+        layout::INTEGER => Some(left.integer().cmp(&right.integer()).is_eq()),
+        layout::DECIMAL => Some(equal_decimals(left, right)),
+        layout::BYTES => Some(left.bytes() == right.bytes()),
+        _ => Some(false),
+    }
+}
+
+fn equal_decimals(left: Ref<'_>, right: Ref<'_>) -> bool {
+    left.try_decimal().is_some_and(|left| Some(left) == right.try_decimal())
+}
+
+#[inline]
+pub(super) fn equal(left: Ref<'_>, right: Ref<'_>) -> bool {
+    equal_outside(left, right).unwrap_or_else(|| equal_inside(left, right))
+}
+
+/// Compares the parts of two objects of one shape and size.
+#[inline(never)]
+fn equal_inside(left: Ref<'_>, right: Ref<'_>) -> bool {
+    let open = |left, right| Parts::of(left).zip(Parts::of(right));
+    let mut outer = Vec::new();
+    let mut current = open(left, right);
+    while let Some((lefts, rights)) = &mut current {
+        let Some((key, left)) = lefts.next() else {
+            current = outer.pop();
+            continue;
+        };
+        let right = match (key, &mut *rights) {
+            (Some(key), Parts::Entries { entries, .. }) if entries.is_set() => {
+                entries.contains(key).then_some(left)
+            }
+            (Some(key), Parts::Entries { entries, .. }) => entries.get(key),
+            _ => rights.next().map(|(_, right)| right),
+        };
+        let Some(right) = right else { return false };
+        match equal_outside(left, right) {
+            Some(true) => {}
+            Some(false) => return false,
+            None => {
+                if !lefts.is_done() {
+                    outer.push((*lefts, *rights));
+                }
+                current = open(left, right);
+            }
+        }
+    }
+    true
+}
+
+/// Folds the two halves of a product together, which mixes every bit into every other.
+#[inline]
+fn mix(state: u64, bits: u64) -> u64 {
+    let product = u128::from(state ^ bits) * 0x9E37_79B9_7F4A_7C15;
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// The hash of a value without parts.
+#[inline]
+fn hash_outside(value: Ref<'_>, seed: u64) -> u64 {
+    fn of(content: impl Hash, seed: u64) -> u64 {
+        FixedState::with_seed(seed).hash_one(content)
+    }
+    let word = value.word();
+    if value.is_raw() {
+        return mix(seed, if word == Word::float(-0.0) { 0 } else { word.0 });
+    }
+    if is_plain(value) {
+        return mix(seed, word.0);
+    }
+    if value.has_tag(layout::TEXT) {
+        return of(&**value.text(), seed);
+    }
+    if let Some(decimal) = value.try_decimal() {
+        return of(decimal.reduced(), seed);
+    }
+    match value.header().map(|header| header.tag) {
+        Some(layout::INTEGER) => of(value.content::<BigInt>(layout::INTEGER), seed),
+        Some(layout::BYTES) => of(value.bytes(), seed),
+        _ => mix(seed, word.0),
+    }
+}
+
+fn hash(value: Ref<'_>, seed: u64) -> u64 {
+    match Parts::of(value) {
+        Some(parts) => hash_inside(value, parts, seed),
+        None => hash_outside(value, seed),
+    }
+}
+
+#[inline(never)]
+fn hash_inside<'a>(value: Ref<'a>, mut parts: Parts<'a>, seed: u64) -> u64 {
+    let opening = |value: Ref<'_>| mix(seed, value.variant() as u64).rotate_left(29);
+    // Entries are summed, since their order does not count. A map's keys are left out, being
+    // hashed already when they are looked up, unless they have no parts.
+    let absorb = |state: u64, key: Option<Ref<'_>>, part: u64| match key {
+        Some(key) if Parts::of(key).is_none() => {
+            state.wrapping_add(mix(hash_outside(key, seed).rotate_left(17), part))
+        }
+        Some(_) => state.wrapping_add(mix(seed, part)),
+        None => mix(state.rotate_left(5), part),
+    };
+    let mut outer = Vec::new();
+    let mut state = opening(value);
+    loop {
+        match parts.next() {
+            Some((key, part)) => match Parts::of(part) {
+                Some(inner) => {
+                    outer.push((parts, key, state));
+                    (parts, state) = (inner, opening(part));
+                }
+                None => state = absorb(state, key, hash_outside(part, seed)),
+            },
+            None => {
+                let Some((rest, key, before)) = outer.pop() else { return state };
+                (parts, state) = (rest, absorb(before, key, state));
+            }
+        }
+    }
+}
+
+/// The hash that tables use. Its seed is an address, which the system draws anew for each process,
+/// so that input cannot be prepared to collide. No order depends on it.
+#[inline]
+pub(super) fn table_hash(key: Ref<'_>) -> u32 {
+    static ANCHOR: u8 = 0;
+    let seed = &raw const ANCHOR as u64;
+    let mixed = if is_plain(key) { mix(seed, key.word().0) } else { hash(key, seed) };
+    (mixed.wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32) as u32
+}
+
+impl Ref<'_> {
+    /// Whether two values of one type are equal by structure.
+    #[inline]
+    pub fn equals(self, other: Ref<'_>) -> bool {
+        equal(self, other)
+    }
+
+    /// Whether the value equals exactly the values with the same bits.
+    #[inline]
+    pub fn is_plain(self) -> bool {
+        is_plain(self)
+    }
+
+    /// The same for equal values, and from run to run.
+    pub fn stable_hash(self) -> u64 {
+        hash(self, 0x2545_F491_4F6C_DD1D)
+    }
+}

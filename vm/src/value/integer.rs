@@ -1,0 +1,281 @@
+//! Integers of any size: 63 bits in the word, and a `BigInt` on the heap beyond.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use num_bigint::{BigInt, Sign};
+use num_traits::{Signed, ToPrimitive};
+
+use super::handle::Counted;
+use super::object::{self, layout};
+use super::{Borrowed, Crash, Handle, Ref, Word};
+
+/// About twenty million digits. Beyond that one multiplication takes minutes.
+const MAX_BITS: u64 = 1 << 26;
+const MAX_EXPONENT: i64 = 1_000_000;
+
+/// An owned Integer. Arithmetic reuses the digits of a left operand that is held once.
+#[derive(Clone)]
+pub struct Integer(Counted);
+
+impl Handle for Integer {
+    #[inline]
+    fn accepts(value: Ref<'_>) -> bool {
+        (!value.is_raw() && value.word().is_small()) || value.has_tag(layout::INTEGER)
+    }
+
+    #[inline]
+    unsafe fn from_word(word: Word) -> Integer {
+        Integer(unsafe { Counted::new(word) })
+    }
+
+    #[inline]
+    fn view(&self) -> Ref<'_> {
+        self.0.view()
+    }
+}
+
+impl<'a> Ref<'a> {
+    #[inline]
+    pub fn integer(self) -> Borrowed<'a, Integer> {
+        self.cast()
+    }
+}
+
+fn check_bits(bits: u64) -> Result<(), Crash> {
+    if bits > MAX_BITS {
+        return Err(Crash("the Integer result is too large: it may have twenty million digits"));
+    }
+    Ok(())
+}
+
+/// Applies an operator to `self` and `other`, in place where it can.
+macro_rules! operate {
+    ($left:ident $operator:tt $assign:tt $right:ident) => {{
+        let mut left = $left;
+        match (left.small(), $right.small()) {
+            (Some(left), Some(right)) => Integer::from(i128::from(left) $operator i128::from(right)),
+            (_, right) => match (left.digits_mut(), right) {
+                (Some(digits), Some(right)) => {
+                    *digits $assign right;
+                    left.normalized()
+                }
+                (Some(digits), None) => {
+                    *digits $assign &*$right.big();
+                    left.normalized()
+                }
+                (None, Some(right)) => Integer::from(&*left.big() $operator right),
+                (None, None) => Integer::from(&*left.big() $operator &*$right.big()),
+            },
+        }
+    }};
+}
+
+impl Integer {
+    /// The value, when it is in the word.
+    #[inline]
+    pub fn small(&self) -> Option<i64> {
+        let word = self.0.word();
+        word.is_small().then(|| word.as_small())
+    }
+
+    #[inline]
+    fn digits(&self) -> Option<&BigInt> {
+        self.view().content(layout::INTEGER)
+    }
+
+    fn digits_mut(&mut self) -> Option<&mut BigInt> {
+        // SAFETY: `self` is the only holder of the object, which holds a `BigInt`.
+        self.0.is_unique().then(|| unsafe { &mut *object::content(self.0.word()) })
+    }
+
+    /// Moves a result that was computed in place back into the word, if it fits.
+    fn normalized(self) -> Integer {
+        match self.digits().and_then(BigInt::to_i64) {
+            Some(number) => Integer::from(number),
+            None => self,
+        }
+    }
+
+    pub fn big(&self) -> Cow<'_, BigInt> {
+        self.digits().map_or_else(|| Cow::Owned(self.0.word().as_small().into()), Cow::Borrowed)
+    }
+
+    #[inline]
+    pub fn to_i64(&self) -> Result<i64, Crash> {
+        self.small().or_else(|| self.digits()?.to_i64()).ok_or(Crash::INTEGER_TOO_LARGE)
+    }
+
+    /// The nearest value of 64 bits.
+    #[inline]
+    pub fn saturated(&self) -> i64 {
+        self.to_i64().unwrap_or_else(|_| if self.is_negative() { i64::MIN } else { i64::MAX })
+    }
+
+    #[inline]
+    pub fn is_negative(&self) -> bool {
+        self.digits().map_or(self.0.word().as_small() < 0, Signed::is_negative)
+    }
+
+    fn bits(&self) -> u64 {
+        let small = || 64 - self.0.word().as_small().unsigned_abs().leading_zeros();
+        self.digits().map_or_else(|| small().into(), BigInt::bits)
+    }
+
+    #[inline]
+    pub fn to_float(&self) -> Result<f64, Crash> {
+        let float = self.small().map(|it| it as f64).or_else(|| self.digits()?.to_f64());
+        float.filter(|it| it.is_finite()).ok_or(Crash("this Integer is too large for a Float"))
+    }
+
+    pub fn plus(self, other: &Integer) -> Integer {
+        operate!(self + += other)
+    }
+
+    pub fn minus(self, other: &Integer) -> Integer {
+        operate!(self - -= other)
+    }
+
+    pub fn times(self, other: &Integer) -> Result<Integer, Crash> {
+        check_bits(self.bits() + other.bits())?;
+        if self.small().is_some() && other.small().is_none() {
+            let (left, right) = (other.clone(), &self);
+            return Ok(operate!(left * *= right));
+        }
+        Ok(operate!(self * *= other))
+    }
+
+    /// Rounds toward zero.
+    pub fn quotient(self, other: &Integer) -> Result<Integer, Crash> {
+        other.check_divisor()?;
+        Ok(operate!(self / /= other))
+    }
+
+    /// Has the sign of `self`.
+    pub fn remainder(self, other: &Integer) -> Result<Integer, Crash> {
+        other.check_divisor()?;
+        Ok(operate!(self % %= other))
+    }
+
+    fn check_divisor(&self) -> Result<(), Crash> {
+        if self.small() == Some(0) { Err(Crash::DIVISION_BY_ZERO) } else { Ok(()) }
+    }
+
+    /// The exponent of an Integer or a Decimal power.
+    pub fn as_exponent(&self) -> Result<u32, Crash> {
+        let exponent = self.small().filter(|it| (0..=MAX_EXPONENT).contains(it));
+        exponent.map(|it| it as u32).ok_or(Crash("an exponent must be between 0 and one million"))
+    }
+
+    pub fn power(&self, exponent: &Integer) -> Result<Integer, Crash> {
+        let exponent = exponent.as_exponent()?;
+        if let Some(result) = self.small().and_then(|base| base.checked_pow(exponent)) {
+            return Ok(result.into());
+        }
+        check_bits(self.bits().saturating_sub(1) * u64::from(exponent))?;
+        Ok(self.big().pow(exponent).into())
+    }
+
+    /// Multiplies by a power of two.
+    pub fn shifted_left(&self, bits: u64) -> Result<Integer, Crash> {
+        check_bits(self.bits().saturating_add(bits))?;
+        Ok((&*self.big() << bits).into())
+    }
+
+    pub fn absolute(self) -> Integer {
+        if self.is_negative() { Integer::from(0i64).minus(&self) } else { self }
+    }
+
+    /// Reads an optional sign and ASCII digits.
+    #[inline]
+    pub fn parse(text: &str) -> Option<Integer> {
+        let digits = text.strip_prefix(['+', '-']).unwrap_or(text).as_bytes();
+        if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
+            return None;
+        }
+        let is_negative = text.starts_with('-');
+        if digits.len() <= 18 {
+            let number = digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+            return Some(Integer::from(if is_negative { -number } else { number }));
+        }
+        // A digit is more than three bits.
+        check_bits(digits.len() as u64 * 3).ok()?;
+        let number = parse_digits(digits);
+        Some(Integer::from(if is_negative { -number } else { number }))
+    }
+
+    /// Appends the digits.
+    #[inline]
+    pub fn write(&self, out: &mut String) {
+        match self.digits() {
+            None => out.push_str(itoa::Buffer::new().format(self.0.word().as_small())),
+            Some(digits) => out.push_str(&digits.to_string()),
+        }
+    }
+}
+
+/// By halves, since `BigInt`'s own parser takes quadratic time.
+fn parse_digits(digits: &[u8]) -> BigInt {
+    if digits.len() <= 4096 {
+        return BigInt::parse_bytes(digits, 10).expect("the digits were checked");
+    }
+    let (high, low) = digits.split_at(digits.len() / 2);
+    parse_digits(high) * BigInt::from(10).pow(low.len() as u32) + parse_digits(low)
+}
+
+impl From<i64> for Integer {
+    #[inline]
+    fn from(number: i64) -> Integer {
+        let word = Word::try_small(number).unwrap_or_else(|| on_heap(number.into()));
+        // SAFETY: the word is an Integer, and new if it is an object.
+        unsafe { Integer::from_word(word) }
+    }
+}
+
+impl From<i128> for Integer {
+    #[inline]
+    fn from(number: i128) -> Integer {
+        i64::try_from(number).map_or_else(|_| BigInt::from(number).into(), Integer::from)
+    }
+}
+
+impl From<BigInt> for Integer {
+    fn from(number: BigInt) -> Integer {
+        // SAFETY: the object is new.
+        number
+            .to_i64()
+            .map_or_else(|| unsafe { Integer::from_word(on_heap(number)) }, Integer::from)
+    }
+}
+
+#[inline(never)]
+fn on_heap(number: BigInt) -> Word {
+    object::boxed(layout::INTEGER, number)
+}
+
+impl Ord for Integer {
+    #[inline]
+    fn cmp(&self, other: &Integer) -> Ordering {
+        match (self.digits(), other.digits()) {
+            (None, None) => self.small().cmp(&other.small()),
+            (Some(left), Some(right)) => left.cmp(right),
+            (Some(left), None) => left.sign().cmp(&Sign::NoSign),
+            (None, Some(right)) => Sign::NoSign.cmp(&right.sign()),
+        }
+    }
+}
+
+impl PartialOrd for Integer {
+    #[inline]
+    fn partial_cmp(&self, other: &Integer) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Integer {
+    fn eq(&self, other: &Integer) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Integer {}

@@ -1,0 +1,488 @@
+//! Texts: up to 7 bytes in the word, a few hundred in one object, and more in a shared [`Buffer`].
+
+use std::mem::offset_of;
+use std::ops::{Deref, Range};
+use std::ptr::copy_nonoverlapping;
+
+use super::buffer::Buffer;
+use super::handle::Counted;
+use super::object::{self, Header, layout};
+use super::{Borrowed, Crash, Handle, Heap, Ref, Value, Word, check_size};
+
+/// The flag in the header.
+const BUFFERED: u8 = 1;
+
+const MAX_SHORT: usize = 7;
+const FIXED_WORDS: usize = size_of::<TextObject>() / 8;
+const MAX_INLINE: usize = (Heap::MAX_WORDS - FIXED_WORDS) * 8;
+/// Copying this many bytes costs no more than sharing them.
+const CHEAP_COPY: usize = 64;
+/// A slice up to this long is copied rather than left to keep a far larger buffer alive. The bound
+/// keeps slicing O(1).
+const DETACHED_COPY: usize = 2048;
+
+/// Its bytes follow it, or else the rest of a [`BufferedText`].
+#[repr(C)]
+pub(super) struct TextObject {
+    header: Header,
+    bytes: usize,
+    data: *mut u8,
+    characters: usize,
+}
+
+#[repr(C)]
+struct BufferedText {
+    text: TextObject,
+    buffer: *mut Buffer<u8>,
+    /// The place last looked up, so that a walk by index through non-ASCII text is linear.
+    bookmark: Place,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    character: u32,
+    byte: u32,
+}
+
+const _: () = assert!(
+    offset_of!(TextObject, bytes) == layout::TEXT_BYTES as usize
+        && offset_of!(TextObject, data) == layout::TEXT_DATA as usize
+        && offset_of!(TextObject, characters) == layout::TEXT_CHARACTERS as usize
+);
+
+impl TextObject {
+    /// Lets go of a dead text's buffer.
+    #[inline]
+    pub unsafe fn dismantle(text: *mut TextObject) {
+        // SAFETY: the flag says that the object holds a buffer.
+        unsafe {
+            if (*text).header.counted & BUFFERED != 0 {
+                let buffer = (*text.cast::<BufferedText>()).buffer;
+                (*buffer).holders -= 1;
+                if (*buffer).holders == 0 {
+                    Buffer::free(buffer);
+                }
+            }
+        }
+    }
+}
+
+/// The word for at most 7 bytes, by loads that may overlap.
+#[inline]
+fn pack(bytes: &[u8]) -> Word {
+    let length = bytes.len();
+    let placed = |index: usize| u64::from(bytes[index]) << (56 - 8 * index);
+    let content = match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(&head), Some(&tail)) => {
+            u64::from(u32::from_be_bytes(head)) << 32
+                | u64::from(u32::from_be_bytes(tail)) << (64 - 8 * length)
+        }
+        _ if length == 0 => 0,
+        _ => placed(0) | placed(length / 2) | placed(length - 1),
+    };
+    Word(content | (length as u64) << 5 | Word::TEXT_MARK)
+}
+
+#[inline]
+fn count_characters(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.chars().count() }
+}
+
+/// An owned text. It dereferences to `str`, so `len` is in bytes.
+#[derive(Clone)]
+pub struct Text {
+    word: Counted,
+    /// The word with its top byte first, which is how a short text reads.
+    spelled: [u8; 8],
+}
+
+impl Handle for Text {
+    #[inline]
+    fn accepts(value: Ref<'_>) -> bool {
+        (!value.is_raw() && value.word().is_short_text()) || value.has_tag(layout::TEXT)
+    }
+
+    #[inline]
+    unsafe fn from_word(word: Word) -> Text {
+        Text { word: unsafe { Counted::new(word) }, spelled: word.0.to_be_bytes() }
+    }
+
+    #[inline]
+    fn view(&self) -> Ref<'_> {
+        self.word.view()
+    }
+}
+
+impl<'a> Ref<'a> {
+    #[inline]
+    pub fn text(self) -> Borrowed<'a, Text> {
+        self.cast()
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    #[inline]
+    fn deref(&self) -> &str {
+        // SAFETY: a text is only ever made of whole characters, and `self` keeps them alive.
+        unsafe {
+            std::str::from_utf8_unchecked(match self.object() {
+                Some(text) => std::slice::from_raw_parts((*text).data, (*text).bytes),
+                None => &self.spelled[..usize::from(self.spelled[7] >> 5)],
+            })
+        }
+    }
+}
+
+impl Text {
+    #[inline]
+    pub fn new(text: &str) -> Text {
+        if text.len() <= MAX_SHORT {
+            return Text::short(text);
+        }
+        Text::long(text, count_characters(text), 0)
+    }
+
+    /// A copy of a part of `self`, whose characters need no counting when `self` is ASCII.
+    #[inline]
+    pub fn copy_of(&self, range: Range<usize>) -> Text {
+        let part = &self[range];
+        if part.len() <= MAX_SHORT {
+            return Text::short(part);
+        }
+        Text::long(part, if self.is_ascii() { part.len() } else { count_characters(part) }, 0)
+    }
+
+    #[inline]
+    fn short(text: &str) -> Text {
+        // SAFETY: the word holds whole characters.
+        unsafe { Text::from_word(pack(text.as_bytes())) }
+    }
+
+    /// A text on the heap, with room for `capacity` bytes or more.
+    #[inline]
+    fn long(text: &str, characters: usize, capacity: usize) -> Text {
+        let (bytes, capacity) = (text.len(), capacity.max(text.len()));
+        if capacity > MAX_INLINE {
+            let mut copy = String::with_capacity(capacity);
+            copy.push_str(text);
+            return Text::adopt(copy, characters);
+        }
+        let size = FIXED_WORDS - 1 + capacity.div_ceil(8);
+        let object = object::allocate::<TextObject>(layout::TEXT, size, 0);
+        // SAFETY: the object is new, and has room for the bytes after its fields.
+        unsafe {
+            let data = object.add(1).cast::<u8>();
+            ((*object).bytes, (*object).data, (*object).characters) = (bytes, data, characters);
+            copy_bytes(text.as_bytes(), data);
+            Text::from_word(Word::from_address(object))
+        }
+    }
+
+    fn adopt(text: String, characters: usize) -> Text {
+        let mut bytes = text.into_bytes();
+        let (data, length) = (bytes.as_mut_ptr(), bytes.len());
+        // SAFETY: the buffer is new, and holds whole characters.
+        unsafe { Text::over(Buffer::adopt(bytes), data, length, characters) }
+    }
+
+    /// A text that takes over one of the buffer's holds.
+    #[inline]
+    unsafe fn over(
+        buffer: *mut Buffer<u8>,
+        data: *mut u8,
+        bytes: usize,
+        characters: usize,
+    ) -> Text {
+        let size = size_of::<BufferedText>() / 8 - 1;
+        let object = object::allocate::<BufferedText>(layout::TEXT, size, BUFFERED);
+        // SAFETY: the object is new.
+        unsafe {
+            let text = TextObject { header: (*object).text.header, bytes, data, characters };
+            object.write(BufferedText { text, buffer, bookmark: Place::default() });
+            Text::from_word(Word::from_address(object))
+        }
+    }
+
+    #[inline]
+    fn object(&self) -> Option<*mut TextObject> {
+        let word = self.word.word();
+        word.is_pointer().then(|| word.address())
+    }
+
+    #[inline]
+    fn buffered(&self) -> Option<*mut BufferedText> {
+        // SAFETY: `self` keeps the object alive.
+        let text = self.object().filter(|&it| unsafe { (*it).header.counted } & BUFFERED != 0);
+        text.map(|it| it.cast())
+    }
+
+    /// The length in characters.
+    #[inline]
+    pub fn characters(&self) -> usize {
+        match self.object() {
+            // SAFETY: `self` keeps the object alive.
+            Some(text) => unsafe { (*text).characters },
+            None => {
+                let bits = self.word.word().0;
+                let continuations = bits & !(bits << 1) & 0x8080_8080_8080_8000;
+                let bytes = usize::from(bits as u8 >> 5);
+                if continuations == 0 { bytes } else { bytes - continuations.count_ones() as usize }
+            }
+        }
+    }
+
+    /// In constant time.
+    #[inline]
+    pub fn is_ascii(&self) -> bool {
+        self.characters() == self.len()
+    }
+
+    /// Appends in time proportional to `more`, even to a shared text if it ends where its buffer does.
+    #[inline]
+    pub fn push_str(&mut self, more: &str) -> Result<(), Crash> {
+        if more.is_empty() {
+            return Ok(());
+        }
+        let needed = check_size(self.len() + more.len())?;
+        if needed <= MAX_SHORT {
+            let (own, other) = (self.word.word().0, pack(more.as_bytes()).0);
+            let joined = own + ((other & !0xFF) >> (8 * self.len())) + ((more.len() as u64) << 5);
+            // SAFETY: the word holds the characters of both, and the sum of their lengths.
+            *self = unsafe { Text::from_word(Word(joined)) };
+            return Ok(());
+        }
+        // SAFETY: `make_room` leaves an object with one holder and free bytes where it ends.
+        unsafe {
+            let text = self.make_room(more.len());
+            copy_bytes(more.as_bytes(), (*text).data.add((*text).bytes));
+            (*text).bytes = needed;
+            (*text).characters += count_characters(more);
+            if let Some(buffered) = self.buffered() {
+                let items = &mut (*(*buffered).buffer).items;
+                items.set_len(items.len() + more.len());
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the text an object with one holder, which `extra` free bytes follow.
+    #[inline]
+    fn make_room(&mut self, extra: usize) -> *mut TextObject {
+        let needed = self.len() + extra;
+        // SAFETY: `self` keeps its object alive.
+        let has_room = unsafe {
+            match (self.buffered(), self.object()) {
+                (Some(text), _) => self.make_room_in_buffer(text, extra),
+                (_, Some(text)) if self.word.is_unique() => {
+                    needed <= (usize::from((*text).header.size) + 1 - FIXED_WORDS) * 8
+                }
+                _ => false,
+            }
+        };
+        if !has_room {
+            let is_growing = self.word.is_unique() || needed > MAX_INLINE;
+            if !self.word.is_unique() && self.len() > MAX_INLINE {
+                count_copy_of_shared_text(self.characters());
+            }
+            let spare = if is_growing { self.len() / 2 } else { 0 };
+            *self = Text::long(self, self.characters(), needed + spare);
+        }
+        self.word.word().address()
+    }
+
+    unsafe fn make_room_in_buffer(&mut self, text: *mut BufferedText, extra: usize) -> bool {
+        // SAFETY: the buffer moves only when nothing else can see it.
+        unsafe {
+            let buffer = &mut *(*text).buffer;
+            let (offset, bytes) = (buffer.offset_of((*text).text.data), (*text).text.bytes);
+            if buffer.holders == 1 {
+                buffer.items.truncate(offset + bytes);
+                if self.word.is_unique() && offset == 0 {
+                    buffer.items.reserve(extra);
+                    (*text).text.data = buffer.items.as_mut_ptr();
+                }
+            }
+            let can_grow = buffer.can_grow_at((*text).text.data.add(bytes), extra);
+            if can_grow {
+                self.narrow(0..bytes, self.characters());
+            }
+            can_grow
+        }
+    }
+
+    /// Turns a buffered text into a slice of itself with one holder.
+    #[inline]
+    unsafe fn narrow(&mut self, range: Range<usize>, characters: usize) {
+        // SAFETY: the caller has checked that the text is buffered, and the range its own.
+        unsafe {
+            let old = &mut *self.word.word().address::<BufferedText>();
+            let data = old.text.data.add(range.start);
+            if old.text.header.count > 1 {
+                (*old.buffer).holders += 1;
+                *self = Text::over(old.buffer, data, range.len(), characters);
+                return;
+            }
+            if range.start != 0 || old.bookmark.byte as usize > range.end {
+                old.bookmark = Place::default();
+            }
+            (old.text.data, old.text.bytes, old.text.characters) = (data, range.len(), characters);
+        }
+    }
+
+    /// The characters in the range, which lies within the text.
+    #[inline]
+    pub fn slice(self, characters: Range<usize>) -> Text {
+        let bytes = self.byte_of(characters.start)..self.byte_of(characters.end);
+        self.part(bytes, characters.len())
+    }
+
+    /// The bytes in the range, in time proportional to the shorter of it and the rest.
+    #[inline]
+    pub fn slice_bytes(self, range: Range<usize>) -> Text {
+        let characters = if self.is_ascii() {
+            range.len()
+        } else if range.len() < self.len() / 2 {
+            count_characters(&self[range.clone()])
+        } else {
+            let outside = [&self[..range.start], &self[range.end..]].map(count_characters);
+            self.characters() - outside[0] - outside[1]
+        };
+        self.part(range, characters)
+    }
+
+    #[inline]
+    fn part(mut self, range: Range<usize>, characters: usize) -> Text {
+        let part = &self[range.clone()];
+        if part.len() <= MAX_SHORT {
+            return Text::short(part);
+        }
+        if part.len() == self.len() {
+            return self;
+        }
+        // SAFETY: `self` keeps the buffer alive, and the range holds whole characters of it.
+        unsafe {
+            let is_worth_sharing = self.buffered().is_some_and(|text| {
+                let buffer = &*(*text).buffer;
+                let is_last_holder = buffer.holders == 1 && self.word.is_unique();
+                let may_detach = is_last_holder || part.len() <= DETACHED_COPY;
+                part.len() > CHEAP_COPY && !(may_detach && buffer.dwarfs(part.len()))
+            });
+            if !is_worth_sharing {
+                return Text::long(part, characters, 0);
+            }
+            self.narrow(range, characters);
+        }
+        self
+    }
+
+    /// The offset of a character, or the length in bytes for one past the last.
+    #[inline]
+    pub fn byte_of(&self, character: usize) -> usize {
+        if character >= self.characters() {
+            self.len()
+        } else if character == 0 || self.is_ascii() {
+            character
+        } else {
+            self.seek(character)
+        }
+    }
+
+    /// Walks to a character from the nearest known place.
+    fn seek(&self, character: usize) -> usize {
+        // A longer text than a bookmark can count goes without one.
+        let buffered = self.buffered().filter(|_| u32::try_from(self.len()).is_ok());
+        // SAFETY: `self` keeps the object alive.
+        let mark = buffered.map_or(Place::default(), |text| unsafe { (*text).bookmark });
+        let known = [
+            (0, 0),
+            (mark.character as usize, mark.byte as usize),
+            (self.characters(), self.len()),
+        ];
+        let nearest = known.into_iter().min_by_key(|place| place.0.abs_diff(character));
+        let (from, byte) = nearest.unwrap_or_default();
+        let byte = if from <= character {
+            let mut rest = self[byte..].chars();
+            if from < character {
+                rest.nth(character - from - 1);
+            }
+            self.len() - rest.as_str().len()
+        } else {
+            let mut before = self[..byte].chars();
+            before.nth_back(from - character - 1);
+            before.as_str().len()
+        };
+        if let Some(text) = buffered {
+            // SAFETY: the bookmark is no part of the value, and nothing borrows it.
+            unsafe { (*text).bookmark = Place { character: character as u32, byte: byte as u32 } };
+        }
+        byte
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn count_copy_of_shared_text(characters: usize) {
+    Heap::count_copy(characters);
+}
+
+/// `memcpy`, without the call for the lengths that most texts have.
+#[inline]
+unsafe fn copy_bytes(source: &[u8], target: *mut u8) {
+    let (from, length) = (source.as_ptr(), source.len());
+    // SAFETY: the caller has room for the bytes; each pair of copies covers them exactly.
+    unsafe {
+        let both_ends = |width: usize| {
+            copy_nonoverlapping(from, target, width);
+            copy_nonoverlapping(from.add(length - width), target.add(length - width), width);
+        };
+        match length {
+            4..8 => both_ends(4),
+            8..16 => both_ends(8),
+            16..=32 => both_ends(16),
+            _ => copy_nonoverlapping(from, target, length),
+        }
+    }
+}
+
+impl Default for Text {
+    #[inline]
+    fn default() -> Text {
+        Text::short("")
+    }
+}
+
+impl From<char> for Text {
+    #[inline]
+    fn from(character: char) -> Text {
+        Text::short(character.encode_utf8(&mut [0; 4]))
+    }
+}
+
+/// A long string becomes the text's buffer without being copied.
+impl From<String> for Text {
+    fn from(mut text: String) -> Text {
+        if text.len() <= MAX_INLINE {
+            return Text::new(&text);
+        }
+        if text.capacity() / 2 > text.len() {
+            text.shrink_to_fit();
+        }
+        let characters = count_characters(&text);
+        Text::adopt(text, characters)
+    }
+}
+
+impl From<&str> for Value {
+    #[inline]
+    fn from(text: &str) -> Value {
+        Text::new(text).into()
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Value {
+        Text::from(text).into()
+    }
+}
