@@ -1,0 +1,57 @@
+//! The native stacks of tasks: reserved once, and reused.
+
+use std::sync::Once;
+
+use corosensei::stack::DefaultStack;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// The most tasks that are alive at once; each costs the few pages that it has touched.
+const LIMIT: usize = 1024;
+/// Reserved for each stack, so that a task can recurse a million calls deep.
+const SIZE: usize = 256 << 20;
+const LEAST_SIZE: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Stacks {
+    spare: Vec<DefaultStack>,
+    made: usize,
+}
+
+impl Stacks {
+    /// Whether `take` will succeed.
+    pub fn reserve(&mut self) -> bool {
+        if self.spare.is_empty() && self.made < LIMIT {
+            raise_file_limit();
+            self.spare.extend(DefaultStack::new(self.next_size()));
+            self.made += self.spare.len();
+        }
+        !self.spare.is_empty()
+    }
+
+    /// Under a limit on address space, the stacks after the first share a quarter of it.
+    fn next_size(&self) -> usize {
+        let share = if self.made == 0 { 16 } else { 4 * LIMIT };
+        let space = getrlimit(Resource::As).current.map_or(usize::MAX, |bytes| bytes as usize);
+        (space / share).clamp(LEAST_SIZE, SIZE)
+    }
+
+    pub fn take(&mut self) -> DefaultStack {
+        self.spare.pop().expect("a stack was reserved")
+    }
+
+    pub fn give_back(&mut self, stack: DefaultStack) {
+        self.spare.push(stack);
+    }
+}
+
+/// Waiting tasks hold sockets and pipes, more than the customary soft limit of 1024 allows.
+fn raise_file_limit() {
+    const WANTED: u64 = 16_384;
+    static RAISED: Once = Once::new();
+    RAISED.call_once(|| {
+        let limit = getrlimit(Resource::Nofile);
+        let current = limit.current.map(|now| now.max(WANTED.min(limit.maximum.unwrap_or(WANTED))));
+        // A system that refuses keeps its limit, and the call that meets it fails with the cause.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    });
+}

@@ -1,0 +1,169 @@
+//! A call as an entry of a recording, and an entry as a call's result.
+
+use std::time::Duration;
+
+use super::capability::Touch;
+use super::evidence::{self, Answer, Entry, quoted, raw};
+use super::waits::{self, Until};
+use super::{Gate, peek_error};
+use crate::bytecode::{Function, Shape, TypeId};
+use crate::machine::{Abort, Machine, Outcome, Stop};
+use crate::primitives::{json, sqlite};
+use crate::value::{Ref, Value};
+
+/// The turn of a call that can end only by being cancelled.
+const NEVER: usize = usize::MAX;
+
+/// Performs the call, and adds it to the recording if there is one.
+pub fn record<'a>(
+    gate: &mut Gate<'a>,
+    touch: &Touch,
+    perform: &mut dyn FnMut(&mut Gate<'a>) -> Outcome<Value>,
+) -> Outcome<Value> {
+    let recorder = gate.machine.effects.recorder.as_mut().filter(|recorder| recorder.keeps_calls);
+    let Some(begun) = recorder.map(|recorder| recorder.begin()) else { return perform(gate) };
+    let arguments = raw(arguments(gate)?);
+    let began = gate.clock();
+    let outcome = perform(gate);
+    let result = gate.instance().result;
+    let answer = match (&outcome, result) {
+        (Ok(value), Some(result)) => Answer::Success(raw(encode(gate.machine, result, value.view())?)),
+        (Ok(_), None) => Answer::Success(raw("null".to_owned())),
+        (Err(Abort::Failed), _) => Answer::Failure(raw(peek_error(gate.machine, encode)?)),
+        (Err(Abort::Stopped), _) => {
+            let (stop, trace) = gate.machine.take_stop();
+            let is_cancelled = stop == Stop::Cancelled;
+            gate.machine.resume_stop(stop, trace);
+            if !is_cancelled {
+                return outcome;
+            }
+            Answer::Cancelled(gate.machine.effects.tasks.expired)
+        }
+    };
+    let entry = Entry {
+        sequence: 0,
+        capability: touch.permission().to_string(),
+        primitive: primitive_name(gate.instance()),
+        arguments,
+        outcome: answer,
+        duration_ms: (gate.clock() - began).as_millis() as u64,
+        at_ms: began.as_millis() as u64,
+        begun: Some(begun),
+    };
+    if let Some(recorder) = &mut gate.machine.effects.recorder {
+        recorder.add(entry);
+    }
+    outcome
+}
+
+fn recording<'a>(gate: &'a mut Gate) -> &'a mut evidence::Replay {
+    gate.machine.effects.replay.as_mut().expect("the run is a replay")
+}
+
+/// Answers the call from the recording. Tasks get their answers in the recorded order, so that a
+/// concurrent run takes the same course again.
+pub fn replay(gate: &mut Gate, touches: &[Touch]) -> Outcome<Value> {
+    let (primitive, arguments) = (primitive_name(gate.instance()), arguments(gate)?);
+    let Some(turn) = recording(gate).claim(&primitive, &arguments) else {
+        // A call that a budget stopped was not recorded.
+        let now = recording(gate).clock;
+        gate.spend(touches, now)?;
+        return Err(unrecorded(gate, &primitive, &arguments));
+    };
+    let entry = recording(gate).entry(turn);
+    let (answer, began) = (entry.outcome.clone(), Duration::from_millis(entry.at_ms));
+    if gate.machine.effects.grant.spend(touches, began).is_err() {
+        let message = format!("the recorded calls of `{primitive}` go over a budget");
+        return Err(gate.crash_openly(message));
+    }
+    let waited = match answer {
+        Answer::Cancelled(None) => Err(unrecorded(gate, &primitive, &arguments)),
+        Answer::Success(_) | Answer::Failure(_) if recording(gate).is_due(turn) => Ok(()),
+        _ => waits::wait_until(gate.machine, Until::Turn(turn)),
+    };
+    recording(gate).mark_answered(turn);
+    waited?;
+    let decoded = match answer {
+        Answer::Success(json) => match gate.instance().result {
+            Some(result) => decode(gate.machine, result, json.get())?,
+            None => Some(Value::bare(0)),
+        },
+        Answer::Failure(json) => return Err(recorded_failure(gate, &primitive, json.get())?),
+        Answer::Cancelled(Some(level)) if level <= gate.machine.effects.tasks.current.level => {
+            return Err(waits::expire(gate.machine, level));
+        }
+        Answer::Cancelled(_) => None,
+    };
+    decoded.ok_or_else(|| misfit(gate, &primitive))
+}
+
+fn recorded_failure(gate: &mut Gate, primitive: &str, json: &str) -> Outcome<Abort> {
+    let (function, guarded) = (gate.instance(), gate.program().guarded);
+    for &error_type in function.failures.iter().chain(function.can_fail.then_some(&guarded)) {
+        if let Some(error) = decode(gate.machine, error_type, json)? {
+            if error_type == guarded {
+                gate.origins = 0;
+            }
+            return Ok(gate.machine.fail(error_type, error.into_word()));
+        }
+    }
+    Ok(misfit(gate, primitive))
+}
+
+fn misfit(gate: &mut Gate, primitive: &str) -> Abort {
+    gate.crash_openly(format!("the recorded outcome of `{primitive}` does not fit this call"))
+}
+
+/// Crashes for a call that has no answer, unless another task cancels it first.
+fn unrecorded(gate: &mut Gate, primitive: &str, arguments: &str) -> Abort {
+    if let Err(abort) = waits::wait_until(gate.machine, Until::Turn(NEVER)) {
+        return abort;
+    }
+    let message = if gate.sent.arguments == 0 {
+        let (call, nearest) = (evidence::describe(primitive, arguments), recording(gate).nearest(primitive));
+        format!("the recording has no call {call}; {nearest}")
+    } else {
+        format!("the recording has no call {primitive} with these guarded arguments")
+    };
+    gate.crash_openly(message)
+}
+
+/// The function's name, without the type's for a method.
+fn primitive_name(function: &Function) -> String {
+    let parts = function.name.split('.').filter(|part| !part.starts_with(char::is_uppercase));
+    parts.collect::<Vec<_>>().join(".")
+}
+
+fn arguments(gate: &mut Gate) -> Outcome<String> {
+    let function = gate.instance();
+    let mut members = Vec::new();
+    for (index, &holds) in function.parameters.iter().enumerate() {
+        let name = function.parameter_names.get(index).cloned().unwrap_or(index.to_string());
+        let argument = gate.argument(index);
+        members.push(format!("{}:{}", quoted(&name), encode(gate.machine, holds, argument)?));
+    }
+    Ok(format!("{{{}}}", members.join(",")))
+}
+
+fn encode(machine: &mut Machine, holds: TypeId, value: Ref) -> Outcome<String> {
+    if let Some(resource) = value.resource() {
+        return Ok(quoted(&resource.describe()));
+    }
+    if let Shape::Function(_) = machine.program.types.shape(holds) {
+        let name = &machine.program.functions[value.variant() as u32].name;
+        return Ok(quoted(&format!("function {name}")));
+    }
+    json::render(machine, holds, value, json::Style::Compact(json::Naming::Exact))
+}
+
+/// `None` when the JSON is no value of that type.
+fn decode(machine: &mut Machine, holds: TypeId, json: &str) -> Outcome<Option<Value>> {
+    if crate::primitives::signature::is_type(&machine.program.types, holds, sqlite::CONNECTION) {
+        return Ok(serde_json::from_str::<String>(json).ok().and_then(|it| sqlite::replayed(&it)));
+    }
+    match json::parse(machine, holds, json, json::Naming::Exact) {
+        Ok(value) => Ok(Some(value)),
+        Err(json::JsonFault::Abort(abort)) => Err(abort),
+        Err(_) => Ok(None),
+    }
+}

@@ -1,0 +1,99 @@
+//! `run concurrently`, the concurrent query, and the end of a test that does not hold.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Answer, Call, Group, clock};
+use crate::bytecode::{FunctionId, Shape};
+use crate::effects::{tasks, waits};
+use crate::machine::{Machine, Origins, Outcome, Stop};
+use crate::value::{Crash, Items, List, Ref, Value};
+
+pub static GROUP: Group = primitives! {
+    "std.runtime.";
+    "reject" "(Text)" => reject,
+    "concurrently" "(fn(S, A) O !, S, List<A>, Duration?) List<O> ! TimedOut" => concurrently,
+};
+
+fn reject(call: Call, reason: &str) -> Answer<Value> {
+    Err(call.machine.stop(Stop::Rejected(reason.to_owned())).into())
+}
+
+/// What the tasks of one block share.
+struct Block {
+    task: FunctionId,
+    shared: Value,
+    origins: Origins,
+    results: RefCell<Results>,
+}
+
+struct Results {
+    /// In source order.
+    outcomes: List,
+    /// The outcome of a task that left the block.
+    way_out: Option<Value>,
+    origins: u64,
+}
+
+fn concurrently(call: Call, task: Ref, shared: Ref, items: Items, within: Ref) -> Answer<Value> {
+    let is_sum = |id| matches!(call.types().shape(id), Shape::Sum(_));
+    if !matches!(call.types().shape(call.result()), Shape::List(outcome) if is_sum(*outcome)) {
+        return Err(Crash("the outcome of a task must be a sum type").into());
+    }
+    let machine = call.machine;
+    let outcomes = std::iter::repeat_n(Value::NOTHING, items.len()).collect();
+    let block = Rc::new(Block {
+        task: task.variant() as FunctionId,
+        shared: shared.owned(),
+        origins: Origins::passing(machine.origins.of_argument(1) | machine.origins.of_argument(2)),
+        results: RefCell::new(Results { outcomes, way_out: None, origins: 0 }),
+    });
+    let work = |machine: &mut Machine| run_all(machine, &block, items);
+    let finished = match within.present() {
+        None => work(machine).map(Some)?,
+        Some(limit) => {
+            let level = machine.effects.tasks.current.level + 1;
+            waits::within(machine, clock::length(limit.integer().saturated()), level, work)?
+        }
+    };
+    let mut results = block.results.borrow_mut();
+    machine.origins.result = finished.map_or(0, |()| results.origins);
+    match (finished, results.way_out.take()) {
+        (None, _) => Err(super::Fault::Failure(Value::record([within.owned()]))),
+        (_, Some(way_out)) => Ok(List::from_iter([way_out]).into()),
+        (_, None) => Ok(std::mem::take(&mut results.outcomes).into()),
+    }
+}
+
+/// Tasks start in source order, as long as there is room.
+fn run_all(machine: &mut Machine, block: &Rc<Block>, items: Items) -> Outcome<()> {
+    tasks::Group::scope(machine, |machine, group| {
+        let mut next = 0;
+        while block.results.borrow().way_out.is_none() && !(next == items.len() && group.is_empty()) {
+            if next == items.len() || !group.has_room(machine) {
+                group.advance(machine, waits::Until::Woken)?;
+                continue;
+            }
+            let (block, item, index) = (block.clone(), items.at(next).owned(), next);
+            next += 1;
+            group.start(machine, move |machine| block.run(machine, index, item))?;
+        }
+        Ok(())
+    })
+}
+
+impl Block {
+    fn run(&self, machine: &mut Machine, index: usize, item: Value) -> Outcome<()> {
+        waits::interrupted(machine)?;
+        machine.origins = self.origins;
+        let outcome = machine.call_back(self.task, [self.shared.view(), item.view()])?;
+        waits::interrupted(machine)?;
+        let mut results = self.results.borrow_mut();
+        results.origins |= machine.origins.result;
+        match outcome.view().variant() {
+            0 => results.outcomes.set(index, outcome),
+            _ => results.way_out = Some(outcome),
+        }
+        Ok(())
+    }
+}
