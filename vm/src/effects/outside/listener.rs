@@ -68,11 +68,12 @@ impl Listener {
         let inbox = Arc::new(Inbox { exchanges: sender, waker: waker.clone() });
         let thread = thread::Builder::new().spawn(move || {
             runtime.block_on(async {
-                let connections = GracefulShutdown::new();
-                tokio::select! {
-                    () = accept(socket, inbox, &connections) => {}
-                    _ = stopped => {}
-                }
+                let connections = Arc::new(GracefulShutdown::new());
+                let accepting = tokio::spawn(accept(socket, inbox, connections.clone()));
+                let _ = stopped.await;
+                accepting.abort();
+                let _ = accepting.await;
+                let connections = Arc::into_inner(connections).expect("the other holder has ended");
                 // A client that does not take its answer in time loses it.
                 let _ = timeout(FAREWELL, connections.shutdown()).await;
             });
@@ -97,7 +98,7 @@ impl Drop for Listener {
     }
 }
 
-async fn accept(socket: tokio::net::TcpListener, inbox: Arc<Inbox>, connections: &GracefulShutdown) {
+async fn accept(socket: tokio::net::TcpListener, inbox: Arc<Inbox>, connections: Arc<GracefulShutdown>) {
     let mut protocol = http1::Builder::new();
     protocol.timer(TokioTimer::new()).header_read_timeout(PATIENCE).half_close(true);
     protocol.max_buf_size(HEAD_LIMIT).max_headers(HEADER_COUNT_LIMIT).auto_date_header(false);
