@@ -2,5 +2,6 @@
 
 pub mod bytecode;
 pub mod machine;
+pub mod operations;
 pub mod primitives;
 pub mod value;

@@ -72,6 +72,7 @@ impl Interrupt {
 pub struct Machine {
     pub program: Arc<Program>,
     pub origins: Origins,
+    pub memo: crate::primitives::Memo,
     limit: Arc<AtomicUsize>,
     floor: usize,
     failure: Option<Failure>,

@@ -44,10 +44,24 @@ macro_rules! primitives {
     };
 }
 
+mod bytes;
+pub mod calendar;
 mod call;
+mod csv;
+pub mod json;
+mod list;
+mod map;
+mod memo;
+mod number;
+pub mod path;
+mod range;
+mod regex;
+mod runtime;
 pub mod signature;
+mod text;
 
 pub use call::{Answer, Argument, Body, Call, Fault, Item, Key, Saturated, consumed_by, invoke};
+pub use memo::Memo;
 
 use crate::bytecode::{TypeId, Types};
 use crate::machine::Machine;
@@ -76,17 +90,24 @@ pub struct Group {
     pub primitives: &'static [Primitive],
 }
 
-static GROUPS: &[&Group] = &[&PRELUDE];
-
-static PRELUDE: Group = primitives! {
-    "std.prelude.";
-    layout "Ordering" is "Less | Same | Greater";
-    layout "InvalidNumber" is "(Text)";
-    layout "InvalidEncoding" is "(Text)";
-    layout "TimedOut" is "(Duration)";
-    layout "Range" is "(Integer, Integer, Integer)";
-    layout "Date" is "(Integer, Integer, Integer)";
-};
+static GROUPS: &[&Group] = &[
+    &list::LIST,
+    &text::TEXT,
+    &map::MAP,
+    &map::SET,
+    &number::INTEGER,
+    &number::DECIMAL,
+    &number::FLOAT,
+    &bytes::BYTES,
+    &range::RANGE,
+    &runtime::RUNTIME,
+    &calendar::DURATION,
+    &calendar::CALENDAR,
+    &csv::CSV,
+    &json::JSON,
+    &path::PATH,
+    &regex::REGEX,
+];
 
 impl Primitive {
     pub fn consumes(&self, parameter: usize) -> bool {

@@ -26,6 +26,8 @@ pub struct Heap {
     copied: u64,
     /// Dead objects that lay too deep to free by recursion.
     pub(super) doomed: ManuallyDrop<Vec<Word>>,
+    /// The memory that the last `Draft` left for the next.
+    pub(super) draft: ManuallyDrop<String>,
 }
 
 thread_local! {
@@ -36,6 +38,7 @@ thread_local! {
             made: 0,
             copied: 0,
             doomed: ManuallyDrop::new(Vec::new()),
+            draft: ManuallyDrop::new(String::new()),
         })
     };
 }

@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 use num_bigint::{BigInt, Sign};
 use num_traits::{Signed, ToPrimitive};
 
+use super::draft::put;
 use super::handle::Counted;
 use super::object::{self, layout};
 use super::{Borrowed, Crash, Handle, Ref, Word};
@@ -208,7 +209,7 @@ impl Integer {
     #[inline]
     pub fn write(&self, out: &mut String) {
         match self.digits() {
-            None => out.push_str(itoa::Buffer::new().format(self.0.word().as_small())),
+            None => put(out, itoa::Buffer::new().format(self.0.word().as_small())),
             Some(digits) => out.push_str(&digits.to_string()),
         }
     }

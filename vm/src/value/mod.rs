@@ -12,6 +12,7 @@
 mod buffer;
 mod bytes;
 mod decimal;
+mod draft;
 mod equality;
 mod handle;
 mod heap;
@@ -24,6 +25,7 @@ mod word;
 
 pub use bytes::Bytes;
 pub use decimal::Decimal;
+pub use draft::Draft;
 pub use handle::{Borrowed, Handle, Ref, Resource, Value};
 pub use heap::{Heap, out_of_memory};
 pub use integer::Integer;

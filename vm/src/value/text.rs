@@ -429,7 +429,7 @@ fn count_copy_of_shared_text(characters: usize) {
 
 /// `memcpy`, without the call for the lengths that most texts have.
 #[inline]
-unsafe fn copy_bytes(source: &[u8], target: *mut u8) {
+pub(super) unsafe fn copy_bytes(source: &[u8], target: *mut u8) {
     let (from, length) = (source.as_ptr(), source.len());
     // SAFETY: the caller has room for the bytes; each pair of copies covers them exactly.
     unsafe {
@@ -438,6 +438,8 @@ unsafe fn copy_bytes(source: &[u8], target: *mut u8) {
             copy_nonoverlapping(from.add(length - width), target.add(length - width), width);
         };
         match length {
+            1 => *target = *from,
+            2..4 => both_ends(2),
             4..8 => both_ends(4),
             8..16 => both_ends(8),
             16..=32 => both_ends(16),

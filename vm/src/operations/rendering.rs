@@ -1,0 +1,221 @@
+//! The text of a value, by the type table.
+
+use super::Known;
+use crate::bytecode::{Layout, Shape, TypeId};
+use crate::machine::{Machine, Outcome};
+use crate::primitives::calendar;
+use crate::value::{Draft, Handle, Ref, Text, Value, Word};
+
+/// A first part at least this long is extended, rather than copied into a draft.
+const WORTH_EXTENDING: usize = 32;
+
+/// The texts of the parts, one after another. The first is consumed if `owns_first` says so, and
+/// then grows in place.
+///
+/// # Safety
+/// Each part is alive, and of the type at the same position.
+#[inline]
+pub unsafe fn join(
+    machine: &mut Machine,
+    ids: &[TypeId],
+    parts: &[Word],
+    owns_first: bool,
+) -> Outcome<Word> {
+    let types = machine.types();
+    // SAFETY: the caller vouches for the parts, and gives up its count of an owned first one.
+    let part = |index: usize| unsafe { Ref::new(parts[index], types[ids[index]].is_raw) };
+    let owned = owns_first.then(|| unsafe { Value::new(parts[0], part(0).is_raw()) });
+    let extends = ids.first().is_some_and(|&id| {
+        matches!(types[id].shape, Shape::Text)
+            && types[id].to_text.is_none()
+            && part(0).text().len() >= WORTH_EXTENDING
+    });
+    let mut draft = Draft::new();
+    for (index, &id) in ids.iter().enumerate().skip(usize::from(extends)) {
+        write_text(machine, &mut draft, id, part(index))?;
+    }
+    if !extends {
+        return Ok(Text::from(draft).into_word());
+    }
+    let mut text: Text = owned.unwrap_or_else(|| part(0).owned()).cast();
+    machine.checked(text.push_str(&draft))?;
+    Ok(text.into_word())
+}
+
+/// Appends a value as a hole shows it.
+#[inline]
+pub fn write_text(
+    machine: &mut Machine,
+    out: &mut Draft,
+    id: TypeId,
+    value: Ref<'_>,
+) -> Outcome<()> {
+    let entry = &machine.types()[id];
+    match (&entry.shape, entry.to_text) {
+        (Shape::Text, None) => out.put_text(value),
+        (Shape::Integer, None) => value.integer().write(out),
+        _ => Writer { machine, out }.value(id, value, false)?,
+    }
+    machine.checked(out.check_size())
+}
+
+/// A value as a hole shows it.
+pub fn to_text(machine: &mut Machine, id: TypeId, value: Ref<'_>) -> Outcome<String> {
+    let mut draft = Draft::new();
+    write_text(machine, &mut draft, id, value)?;
+    Ok(draft.into_string())
+}
+
+/// A value as a field shows it, a Text in quotes.
+pub fn show(machine: &mut Machine, id: TypeId, value: Ref<'_>) -> Outcome<String> {
+    let mut draft = Draft::new();
+    Writer { machine, out: &mut draft }.nested(id, value)?;
+    Ok(draft.into_string())
+}
+
+struct Writer<'a> {
+    machine: &'a mut Machine,
+    out: &'a mut Draft,
+}
+
+impl Writer<'_> {
+    fn nested(&mut self, id: TypeId, value: Ref<'_>) -> Outcome<()> {
+        self.machine.check_stack()?;
+        self.machine.checked(self.out.check_size())?;
+        self.value(id, value, true)
+    }
+
+    fn value(&mut self, mut id: TypeId, value: Ref<'_>, is_nested: bool) -> Outcome<()> {
+        let types = self.machine.types();
+        loop {
+            let entry = &types[id];
+            if let Some(function) = entry.to_text {
+                return self.declared(function, value);
+            }
+            match &entry.shape {
+                Shape::Maybe(_) if value.is_nothing() => self.out.put("nothing"),
+                Shape::Maybe(inner) | Shape::Subtype(inner) => {
+                    id = *inner;
+                    continue;
+                }
+                Shape::Text if !is_nested => self.out.put_text(value),
+                Shape::List(item) => self.list(*item, value.items().iter(), "]")?,
+                Shape::Set(item) => self.list(*item, value.entries().keys(), "].to_set()")?,
+                Shape::Map(key, item) => self.map(*key, *item, value)?,
+                Shape::Sum(variants) => self.fields(&variants[value.variant()], value)?,
+                Shape::Record(layout) => match Known::of(types, id) {
+                    None | Some(Known::Pair) => self.fields(layout, value)?,
+                    known => self.known(known, value),
+                },
+                Shape::Opaque => self.known(Known::of(types, id), value),
+                shape => self.plain(shape, value),
+            }
+            return Ok(());
+        }
+    }
+
+    #[inline(never)]
+    fn declared(&mut self, function: u32, value: Ref<'_>) -> Outcome<()> {
+        self.out.put_text(self.machine.call_back(function, [value])?.view());
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn plain(&mut self, shape: &Shape, value: Ref<'_>) {
+        match shape {
+            Shape::Integer => value.integer().write(self.out),
+            Shape::Decimal => value.decimal().write(self.out),
+            Shape::Float => self.out.put_float(value.float()),
+            Shape::Boolean => self.out.put(if value.boolean() { "true" } else { "false" }),
+            Shape::Text => self.quoted(&value.text()),
+            Shape::Bytes => self.out.put(&format!("{} bytes", value.bytes().len())),
+            Shape::Function(_) => {
+                let name = &self.machine.program.functions[value.variant() as u32].name;
+                self.out.put(&format!("<function {name}>"));
+            }
+            _ => self.out.put("<failure>"),
+        }
+    }
+
+    #[inline(never)]
+    fn known(&mut self, known: Option<Known>, value: Ref<'_>) {
+        let out = &mut *self.out;
+        match known {
+            Some(Known::Duration) => calendar::write_duration(out, value.integer().saturated()),
+            Some(Known::Instant) => calendar::write_instant(out, value.integer().saturated()),
+            Some(Known::Date) => calendar::write_date(out, value),
+            Some(Known::Range) => {
+                value.field(0).integer().write(out);
+                out.put(" to ");
+                value.field(1).integer().write(out);
+                if value.field(2).word() != Word::small(1) {
+                    out.put(" by ");
+                    value.field(2).integer().write(out);
+                }
+            }
+            Some(Known::CsvRow) => {
+                out.put("Row(line: ");
+                value.field(0).integer().write(out);
+                out.put(")");
+            }
+            _ => out.put(&value.resource().map_or("<opaque>".into(), |it| it.describe())),
+        }
+    }
+
+    fn quoted(&mut self, text: &str) {
+        self.out.push('"');
+        for character in text.chars() {
+            match character {
+                '"' | '\\' | '{' => self.out.extend(['\\', character]),
+                '\n' => self.out.put("\\n"),
+                '\t' => self.out.put("\\t"),
+                _ => self.out.push(character),
+            }
+        }
+        self.out.push('"');
+    }
+
+    #[inline(never)]
+    fn list<'v>(
+        &mut self,
+        id: TypeId,
+        items: impl Iterator<Item = Ref<'v>>,
+        closing: &str,
+    ) -> Outcome<()> {
+        self.out.put("[");
+        for (index, item) in items.enumerate() {
+            self.out.put(if index == 0 { "" } else { ", " });
+            self.nested(id, item)?;
+        }
+        self.out.put(closing);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn map(&mut self, key_id: TypeId, value_id: TypeId, map: Ref<'_>) -> Outcome<()> {
+        self.out.put("{");
+        for (index, (key, value)) in map.entries().iter().enumerate() {
+            self.out.put(if index == 0 { "" } else { ", " });
+            self.nested(key_id, key)?;
+            self.out.put(": ");
+            self.nested(value_id, value)?;
+        }
+        self.out.put("}");
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn fields(&mut self, layout: &Layout, value: Ref<'_>) -> Outcome<()> {
+        self.out.put(&layout.name);
+        for (index, field) in layout.fields.iter().enumerate() {
+            self.out.put(if index == 0 { "(" } else { ", " });
+            self.out.put(&field.name);
+            self.out.put(": ");
+            self.nested(field.holds, value.field(field.slot.into()))?;
+        }
+        if !layout.fields.is_empty() {
+            self.out.put(")");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! The methods of Bytes.
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use sha2::{Digest, Sha256};
+
+use super::{Answer, Fault, Group};
+use crate::value::{Text, Value};
+
+pub(super) static BYTES: Group = primitives! {
+    "std.prelude.Bytes.";
+    layout "InvalidEncoding" is "(Text)";
+    "length" "(Bytes) Integer" => <[u8]>::len,
+    "is_empty" "(Bytes) Boolean" => <[u8]>::is_empty,
+    "to_text" "(Bytes) Text ! InvalidEncoding" => to_text,
+    "to_base64" "(Bytes) Text" => to_base64,
+    "sha256" "(Bytes) Text" => |bytes: &[u8]| format!("{:x}", Sha256::digest(bytes)),
+};
+
+/// Writes padding, and reads with or without it.
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+        .with_decode_allow_trailing_bits(true),
+);
+
+pub(super) fn invalid_encoding(detail: impl ToString) -> Fault {
+    Fault::Failure(Value::record([detail.to_string().into()]))
+}
+
+fn to_text(bytes: &[u8]) -> Answer<Text> {
+    str::from_utf8(bytes).map(Text::new).map_err(invalid_encoding)
+}
+
+pub(super) fn to_base64(bytes: &[u8]) -> String {
+    BASE64.encode(bytes)
+}
+
+/// Skips spaces and line breaks.
+pub(super) fn from_base64(text: &str) -> Option<Vec<u8>> {
+    let symbols: Vec<u8> = text.bytes().filter(|byte| !b" \r\n".contains(byte)).collect();
+    BASE64.decode(symbols).ok()
+}

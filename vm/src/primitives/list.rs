@@ -1,0 +1,217 @@
+//! The methods of List.
+
+use std::cmp::Ordering;
+
+use super::{Answer, Call, Group, Item, Key, Saturated};
+use crate::bytecode::{Shape, TypeId};
+use crate::machine::Outcome;
+use crate::operations::arithmetic::finite;
+use crate::operations::{compare_values, sorted_by};
+use crate::value::{Crash, Decimal, Draft, Entries, Integer, Items, List, Map, Ref, Value};
+use crate::value::{Word, check_size};
+
+pub(super) static LIST: Group = primitives! {
+    "std.prelude.List.";
+    "length" "(List<A>) Integer" => Items::len,
+    "is_empty" "(List<A>) Boolean" => Items::is_empty,
+    "at" "(List<A>, Integer) A?" => at,
+    "first" "(List<A>) A?" => |items| at(items, Saturated(0)),
+    "last" "(List<A>) A?" => last,
+    "rest" "(List<A>) List<A>" => |list| slice(list, Saturated(1), Saturated(i64::MAX)),
+    "without_last" "(List<A>) List<A>" => without_last,
+    "without_index" "(List<A>, Integer) List<A>" => without_index,
+    "with_at" "(List<A>, Integer, A) List<A>" => with_at,
+    "take" "(List<A>, Integer) List<A>" => |list, length| slice(list, Saturated(0), length),
+    "drop" "(List<A>, Integer) List<A>" => |list, length| slice(list, length, Saturated(i64::MAX)),
+    "slice" "(List<A>, Integer, Integer) List<A>" => slice,
+    "append" "(List<A>, A) List<A>" => append,
+    "append_all" "(List<A>, List<A>) List<A>" => append_all,
+    "reversed" "(List<A>) List<A>" => reversed,
+    "contains" "(List<A>, A) Boolean" => |items, item| index_of(items, item).is_some(),
+    "index_of" "(List<A>, A) Integer?" => index_of,
+    "with_index" "(List<A>) List<Pair<A, Integer>>" => with_index,
+    "sorted" "(List<A>) List<A>" => sorted,
+    "largest" "(List<A>) A?" => |call, items| extreme(call, items, Ordering::Greater),
+    "smallest" "(List<A>) A?" => |call, items| extreme(call, items, Ordering::Less),
+    "distinct" "(List<A>) List<A>" => |items: Items| List::of(to_set(items).keys(), items.is_raw()),
+    "to_set" "(List<A>) Set<A>" => to_set,
+    "to_list" "(List<A>) List<A>" => |list: List| list,
+    "run_of" "(List<A>, Set<A>, Integer, Integer) Integer" => run::<true>,
+    "run_until" "(List<A>, Set<A>, Integer, Integer) Integer" => run::<false>,
+    "flattened" "(List<List<A>>) List<A>" => flattened,
+    "join" "(List<Text>, Text) Text" => join,
+    "slice_text" "(List<Text>, Integer, Integer) Text" => slice_text,
+    "sum" "(List<Integer>) Integer" => sum_integers,
+    "sum" "(List<Decimal>) Decimal" => sum_decimals,
+    "sum" "(List<Float>) Float" => sum_floats,
+};
+
+fn at(items: Items<'_>, index: Saturated) -> Option<Ref<'_>> {
+    items.get(index.0 as usize)
+}
+
+fn last(items: Items<'_>) -> Option<Ref<'_>> {
+    items.iter().next_back()
+}
+
+/// The range from `start` to `stop`, brought within a length.
+#[inline]
+pub(super) fn bounds(start: Saturated, stop: Saturated, length: usize) -> std::ops::Range<usize> {
+    let start = start.clamped(length);
+    start..stop.clamped(length).max(start)
+}
+
+#[inline]
+fn slice(list: List, start: Saturated, stop: Saturated) -> List {
+    let range = bounds(start, stop, list.len());
+    list.slice(range)
+}
+
+fn without_last(list: List) -> List {
+    let stop = list.len().saturating_sub(1);
+    list.slice(0..stop)
+}
+
+fn without_index(list: List, index: i64) -> List {
+    if (index as usize) < list.len() { list.remove(index as usize) } else { list }
+}
+
+fn with_at(mut list: List, index: i64, item: Item) -> List {
+    if (index as usize) < list.len() {
+        list.set(index as usize, item.0);
+    }
+    list
+}
+
+pub(super) fn may_nest(call: Call<'_>, item: TypeId) -> bool {
+    let types = call.types();
+    call.machine.memo.may_nest(types, item)
+}
+
+fn items_may_nest(call: Call<'_>) -> bool {
+    let item = call.item_of(0);
+    may_nest(call, item)
+}
+
+fn append(call: Call<'_>, mut list: List, item: Item) -> Result<List, Crash> {
+    list.append_one(item.0, || items_may_nest(call))?;
+    Ok(list)
+}
+
+fn append_all(call: Call<'_>, mut list: List, others: List) -> Result<List, Crash> {
+    if list.is_empty() {
+        return Ok(others);
+    }
+    list.append(others.items(), || items_may_nest(call))?;
+    Ok(list)
+}
+
+fn reversed(mut list: List) -> List {
+    list.reverse();
+    list
+}
+
+fn index_of(items: Items<'_>, Key(wanted): Key<'_>) -> Option<usize> {
+    if !wanted.is_plain() {
+        return items.iter().position(|item| wanted.equals(item));
+    }
+    // A test without an early exit compiles to a vector loop.
+    let is_wanted = |word: &Word| *word == wanted.word();
+    let holds_it = |chunk: &[Word]| chunk.iter().fold(false, |found, word| found | is_wanted(word));
+    let skipped = items.words().chunks(16).position(holds_it)? * 16;
+    items.words()[skipped..].iter().position(is_wanted).map(|index| skipped + index)
+}
+
+fn with_index(items: Items<'_>) -> List {
+    items
+        .iter()
+        .enumerate()
+        .map(|(index, item)| Value::record([item.owned(), index.into()]))
+        .collect()
+}
+
+/// Sorts the items of the first parameter's type.
+pub(super) fn sorted(call: Call<'_>, mut list: List) -> Outcome<List> {
+    let id = call.item_of(0);
+    let entry = &call.types()[id];
+    let is_plain = entry.compare.is_none() && list.items().iter().all(Ref::is_plain);
+    match entry.shape {
+        Shape::Integer if is_plain => list.sort_by_bits(|word| word.0 as i64),
+        Shape::Text if is_plain => list.sort_by_bits(|word| word.0),
+        _ => return sorted_by(call.machine, list.items(), list.items(), id, false),
+    }
+    Ok(list)
+}
+
+/// The first item that no other lies beyond.
+fn extreme(call: Call<'_>, items: Items<'_>, beyond: Ordering) -> Outcome<Option<Value>> {
+    let id = call.item_of(0);
+    let Some(mut best) = items.get(0) else { return Ok(None) };
+    for item in items.iter().skip(1) {
+        if compare_values(call.machine, id, item, best)? == beyond {
+            best = item;
+        }
+    }
+    Ok(Some(best.owned()))
+}
+
+fn to_set(items: Items<'_>) -> Map {
+    let mut set = Map::new_set(items.is_raw());
+    items.iter().for_each(|item| _ = set.add(item));
+    set
+}
+
+/// The first index from `start` whose item's membership is not `INSIDE`, else `stop`.
+fn run<const INSIDE: bool>(
+    items: Items<'_>,
+    set: &Entries,
+    start: Saturated,
+    stop: Saturated,
+) -> usize {
+    let range = bounds(start, stop, items.len());
+    range.start + items.part(range).iter().take_while(|&item| set.contains(item) == INSIDE).count()
+}
+
+fn flattened(call: Call<'_>, lists: Items<'_>) -> Answer<List> {
+    let Shape::List(item) = *call.types().shape(call.result()) else { unreachable!() };
+    let length: usize = lists.iter().map(|list| list.items().len()).sum();
+    let mut all = List::with_capacity(check_size(length * 8)? / 8, call.types()[item].is_raw);
+    lists.iter().try_for_each(|list| all.append(list.items(), || true))?;
+    Ok(all)
+}
+
+#[inline]
+fn join(texts: Items<'_>, separator: &str) -> Result<Draft, Crash> {
+    let size: usize = texts.iter().map(|text| text.text().len() + separator.len()).sum();
+    let mut draft = Draft::sized(size)?;
+    for (index, text) in texts.iter().enumerate() {
+        if index > 0 && !separator.is_empty() {
+            draft.put(separator);
+        }
+        draft.put_text(text);
+    }
+    Ok(draft)
+}
+
+fn slice_text(texts: Items<'_>, start: Saturated, stop: Saturated) -> Result<Draft, Crash> {
+    join(texts.part(bounds(start, stop, texts.len())), "")
+}
+
+fn sum_integers(items: Items<'_>) -> Integer {
+    let (mut small, mut big) = (0i128, Integer::from(0i64));
+    for item in items.iter() {
+        match item.integer().small() {
+            Some(number) => small += i128::from(number),
+            None => big = big.plus(&item.integer()),
+        }
+    }
+    big.plus(&small.into())
+}
+
+fn sum_decimals(items: Items<'_>) -> Result<Decimal, Crash> {
+    items.iter().try_fold(Decimal::ZERO, |sum, item| sum.plus(item.decimal()))
+}
+
+fn sum_floats(items: Items<'_>) -> Result<f64, Crash> {
+    finite(items.iter().fold(0.0, |sum, item| sum + item.float()))
+}

@@ -1,0 +1,48 @@
+//! The pure primitives that the emitter binds itself, for queries, abilities and test reports.
+
+use super::{Answer, Call, Group, Key, list};
+use crate::machine::Outcome;
+use crate::operations::{self, compare_values, sorted_by};
+use crate::value::{Crash, Items, List, Map, Ref, Value};
+
+pub(super) static RUNTIME: Group = primitives! {
+    "std.runtime.";
+    layout "Ordering" is "Less | Same | Greater";
+    "show" "(A) Text" => show,
+    "compare" "(A, A) Ordering" => compare,
+    "hash" "(A) Integer" => |value: Ref| (value.stable_hash() >> 2) as i64,
+    "sort_by" "(List<A>, List<K>, Boolean) List<A>" => sort_by,
+    "group" "(Map<K, List<A>>, K, A) Map<K, List<A>>" => group,
+};
+
+fn show(call: Call<'_>, value: Ref<'_>) -> Outcome<String> {
+    let id = call.parameter(0);
+    operations::show(call.machine, id, value)
+}
+
+fn compare(call: Call<'_>, left: Ref<'_>, right: Ref<'_>) -> Outcome<Value> {
+    let id = call.parameter(0);
+    Ok(Value::bare((compare_values(call.machine, id, left, right)? as isize + 1) as usize))
+}
+
+fn sort_by(call: Call<'_>, items: Items<'_>, keys: Items<'_>, is_descending: bool) -> Answer<List> {
+    if items.len() != keys.len() {
+        return Err(Crash("sorting needs one key for each item").into());
+    }
+    let id = call.item_of(1);
+    Ok(sorted_by(call.machine, items, keys, id, is_descending)?)
+}
+
+fn group(call: Call<'_>, mut groups: Map, key: Key<'_>, item: Value) -> Result<Map, Crash> {
+    let mut appended = Ok(());
+    groups.update(key.0, |members| {
+        let mut members =
+            members.map_or_else(|| List::with_capacity(0, item.view().is_raw()), Value::cast);
+        appended = members.append_one(item, || {
+            let id = call.parameter(2);
+            list::may_nest(call, id)
+        });
+        members.into()
+    });
+    appended.map(|()| groups)
+}

@@ -1,0 +1,218 @@
+//! The methods of Text.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::{Answer, Fault, Group, Saturated, regex};
+use crate::operations::parse_float;
+use crate::value::{Bytes, Crash, Decimal, Draft, Integer, List, Text, Value, check_size};
+
+pub(super) static TEXT: Group = primitives! {
+    "std.prelude.Text.";
+    layout "InvalidNumber" is "(Text)";
+    "length" "(Text) Integer" => Text::characters,
+    "is_empty" "(Text) Boolean" => str::is_empty,
+    "trim" "(Text) Text" => |text: Text| keep(text, str::trim),
+    "trim_start" "(Text) Text" => |text: Text| keep(text, str::trim_start),
+    "trim_end" "(Text) Text" => |text: Text| keep(text, str::trim_end),
+    "to_lower" "(Text) Text" => |text: &Text| recase(text, str::make_ascii_lowercase, str::to_lowercase),
+    "to_upper" "(Text) Text" => |text: &Text| recase(text, str::make_ascii_uppercase, str::to_uppercase),
+    "split" "(Text, Text) List<Text>" => split,
+    "lines" "(Text) List<Text>" => lines,
+    "characters" "(Text) List<Text>" => characters,
+    "to_list" "(Text) List<Text>" => characters,
+    "contains" "(Text, Text) Boolean" => |text: &str, part: &str| find(text, part).is_some(),
+    "starts_with" "(Text, Text) Boolean" => |text: &str, prefix: &str| text.starts_with(prefix),
+    "ends_with" "(Text, Text) Boolean" => |text: &str, suffix: &str| text.ends_with(suffix),
+    "index_of" "(Text, Text) Integer?" => index_of,
+    "replace" "(Text, Text, Text) Text" => replace,
+    "pad_left" "(Text, Integer) Text" => pad_left,
+    "pad_right" "(Text, Integer) Text" => pad_right,
+    "repeat" "(Text, Integer) Text" => repeat,
+    "take" "(Text, Integer) Text" => take,
+    "drop" "(Text, Integer) Text" => skip,
+    "reversed" "(Text) Text" => reversed,
+    "matches" "(Text, Text) Boolean" => regex::matches_whole,
+    "to_integer" "(Text) Integer ! InvalidNumber" => |text: &Text| parsed(text, Integer::parse(text)),
+    "to_decimal" "(Text) Decimal ! InvalidNumber" => |text: &Text| parsed(text, Decimal::parse(text, false)),
+    "to_float" "(Text) Float ! InvalidNumber" => |text: &Text| parsed(text, parse_float(text)),
+    "to_bytes" "(Text) Bytes" => |text: &str| Bytes::from(text.as_bytes().to_vec()),
+};
+
+/// Below this length, looking at each place is faster than preparing a search.
+const SHORT_SEARCH: usize = 24;
+
+/// Where a part of a text lies within it.
+#[inline]
+pub(super) fn span(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr() as usize - text.as_ptr() as usize;
+    start..start + part.len()
+}
+
+#[inline]
+fn keep(text: Text, part: impl Fn(&str) -> &str) -> Text {
+    let range = span(&text, part(&text));
+    text.slice_bytes(range)
+}
+
+#[inline]
+fn recase(text: &Text, ascii: impl Fn(&mut str), unicode: impl Fn(&str) -> String) -> Text {
+    if !text.is_ascii() {
+        return unicode(text).into();
+    }
+    let mut draft = Draft::new();
+    draft.put(text);
+    ascii(&mut draft);
+    draft.into()
+}
+
+/// The offset of the first occurrence.
+#[inline]
+fn find(text: &str, part: &str) -> Option<usize> {
+    let (text, part) = (text.as_bytes(), part.as_bytes());
+    match part {
+        [] => Some(0),
+        [byte] if text.len() < SHORT_SEARCH => text.iter().position(|it| it == byte),
+        [byte] => memchr::memchr(*byte, text),
+        [first, ..] if text.len() < SHORT_SEARCH => {
+            text.windows(part.len()).position(|it| it[0] == *first && it == part)
+        }
+        _ => memmem::find(text, part),
+    }
+}
+
+/// Visits the pieces between the occurrences of a separator that is not empty.
+#[inline]
+fn each_piece(text: &str, separator: &str, mut visit: impl FnMut(Range<usize>)) {
+    let mut start = 0;
+    let mut found = |offset: usize| {
+        visit(start..offset);
+        start = offset + separator.len();
+    };
+    match *separator.as_bytes() {
+        [byte] => each_offset(text.as_bytes(), byte, found),
+        _ => memmem::find_iter(text.as_bytes(), separator).for_each(&mut found),
+    }
+    visit(start..text.len());
+}
+
+/// Finds a byte eight at a time. Separators lie close together, where `memchr` would start anew
+/// for each.
+#[inline]
+fn each_offset(bytes: &[u8], wanted: u8, mut visit: impl FnMut(usize)) {
+    const LOW: u64 = u64::from_ne_bytes([0x7F; 8]);
+    let (chunks, rest) = bytes.as_chunks();
+    for (index, chunk) in chunks.iter().enumerate() {
+        let difference = u64::from_le_bytes(*chunk) ^ u64::from_ne_bytes([wanted; 8]);
+        // The top bit of each byte that is zero.
+        let mut hits = !(((difference & LOW) + LOW) | difference | LOW);
+        while hits != 0 {
+            visit(index * 8 + hits.trailing_zeros() as usize / 8);
+            hits &= hits - 1;
+        }
+    }
+    let offsets = bytes.len() - rest.len()..bytes.len();
+    offsets.filter(|&offset| bytes[offset] == wanted).for_each(visit);
+}
+
+fn split(text: &Text, separator: &str) -> Result<List, Crash> {
+    if separator.is_empty() {
+        return characters(text);
+    }
+    let mut pieces = List::with_capacity(if text.len() < SHORT_SEARCH { 0 } else { 12 }, false);
+    each_piece(text, separator, |piece| pieces.push(text.copy_of(piece)));
+    Ok(pieces)
+}
+
+fn lines(text: &Text) -> List {
+    text.lines().map(|line| text.copy_of(span(text, line))).collect()
+}
+
+fn characters(text: &Text) -> Result<List, Crash> {
+    let mut list = List::with_capacity(check_size(text.characters() * 8)? / 8, false);
+    text.chars().for_each(|character| list.push(Text::from(character)));
+    Ok(list)
+}
+
+/// The index of the character at an offset.
+pub(super) fn index_at(text: &Text, offset: usize) -> usize {
+    if text.is_ascii() { offset } else { text[..offset].chars().count() }
+}
+
+fn index_of(text: &Text, part: &str) -> Option<usize> {
+    find(text, part).map(|offset| index_at(text, offset))
+}
+
+fn replace(text: Text, old: &str, new: &str) -> Result<Text, Crash> {
+    if old.is_empty() || find(&text, old).is_none() {
+        return Ok(text);
+    }
+    if check_size(text.len().saturating_mul(new.len().max(1))).is_err() {
+        let times = memmem::find_iter(text.as_bytes(), old).count();
+        check_size(text.len() - times * old.len() + times * new.len())?;
+    }
+    let mut draft = Draft::sized(text.len())?;
+    each_piece(&text, old, |piece| {
+        if piece.start > 0 {
+            draft.put(new);
+        }
+        draft.put(&text[piece]);
+    });
+    Ok(draft.into())
+}
+
+/// The spaces that a text lacks, with room for the text too.
+fn padding(text: &Text, width: i64) -> Result<Draft, Crash> {
+    let missing = (width.max(0) as usize).saturating_sub(text.characters());
+    let mut draft = Draft::sized(missing + text.len())?;
+    draft.extend(std::iter::repeat_n(' ', missing));
+    Ok(draft)
+}
+
+fn pad_left(text: Text, width: i64) -> Result<Text, Crash> {
+    if width <= text.characters() as i64 {
+        return Ok(text);
+    }
+    let mut draft = padding(&text, width)?;
+    draft.put(&text);
+    Ok(draft.into())
+}
+
+fn pad_right(mut text: Text, width: i64) -> Result<Text, Crash> {
+    text.push_str(&padding(&text, width)?)?;
+    Ok(text)
+}
+
+fn repeat(text: &str, times: i64) -> Result<Draft, Crash> {
+    let size = text.len().saturating_mul(times.max(0) as usize);
+    let mut draft = Draft::sized(size)?;
+    draft.put(if size == 0 { "" } else { text });
+    while draft.len() < size {
+        let more = draft.len().min(size - draft.len());
+        draft.extend_from_within(..more);
+    }
+    Ok(draft)
+}
+
+fn take(text: Text, length: Saturated) -> Text {
+    let stop = length.clamped(text.characters());
+    text.slice(0..stop)
+}
+
+fn skip(text: Text, length: Saturated) -> Text {
+    let stop = text.characters();
+    text.slice(length.clamped(stop)..stop)
+}
+
+fn reversed(text: &str) -> Draft {
+    let mut draft = Draft::new();
+    draft.extend(text.chars().rev());
+    draft
+}
+
+/// The value, or else a failure whose one field is the text that it was not read from.
+#[inline]
+pub(super) fn parsed<T>(text: &Text, value: Option<T>) -> Answer<T> {
+    value.ok_or_else(|| Fault::Failure(Value::record([text.clone().into()])))
+}
