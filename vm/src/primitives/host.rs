@@ -1,0 +1,183 @@
+//! `std.host`: what the `renyi` command, itself a Renyi program, needs of the VM.
+
+mod attachment;
+
+use std::io::IsTerminal;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Answer, Call, Fault, Group};
+use crate::cache;
+use crate::effects::{self, Request};
+use crate::machine::{Loaded, on_large_stack};
+use crate::primitives;
+use crate::value::{Crash, List, Ref, Resource, Value};
+
+pub static GROUP: Group = primitives! {
+    "std.host.";
+    layout "HostError" is "(Text)";
+    "version" "() Text" => || env!("CARGO_PKG_VERSION"),
+    "bundled" "(Text) Text?" => bundled,
+    "bundled_paths" "() List<Text>" => || bundle().iter().map(|file| file.0).collect::<List>(),
+    "is_terminal" "() Boolean" needs "console" => || std::io::stdout().is_terminal(),
+    "executable" "() Text" needs "process" => executable,
+    "load" "(Bytes) std.host.Runnable ! HostError" needs "process" => load,
+    "outline" "(std.host.Runnable) Text" needs "process" => outline,
+    "execute" "(std.host.Runnable, Text) Text" needs "process" => execute,
+    "start" "(std.host.Runnable, Text) std.host.Background" needs "process" => start,
+    "wait" "(std.host.Background, Integer) Text?" needs "process" => wait,
+    "retire" "(std.host.Background)" needs "process" => retire,
+    "recall" "(Text) Pair<std.host.Runnable, Text>?" needs "process" => recall,
+    "remember" "(std.host.Runnable, Text, Text)" needs "process" => remember,
+    "write_executable" "(std.host.Runnable, Text) ! HostError" needs "process" => write_executable,
+    "attached" "() std.host.Runnable?" needs "process" => attached,
+};
+
+type Bundle = &'static [(&'static str, &'static str)];
+
+static BUNDLE: OnceLock<Bundle> = OnceLock::new();
+
+/// Hands over the paths and texts of the files that are built into the binary.
+pub fn embed(files: Bundle) {
+    BUNDLE.get_or_init(|| files);
+}
+
+fn bundle() -> Bundle {
+    BUNDLE.get().copied().unwrap_or_default()
+}
+
+fn bundled(path: &str) -> Option<&'static str> {
+    bundle().iter().find(|file| file.0 == path).map(|file| file.1)
+}
+
+/// How many programs the toolchain is running. Such a program may be a toolchain with an edited
+/// compiler, whose output must not be mixed up with the built-in one's in the cache.
+static GUESTS: AtomicUsize = AtomicUsize::new(0);
+
+fn is_built_in() -> bool {
+    GUESTS.load(Ordering::SeqCst) == 0
+}
+
+struct Runnable {
+    loaded: Loaded,
+    is_cached: bool,
+}
+
+struct Background {
+    retire: Arc<AtomicBool>,
+    report: Receiver<String>,
+}
+
+impl Resource for Runnable {
+    fn describe(&self) -> String {
+        format!("<program {}>", self.loaded.program.name)
+    }
+}
+
+impl Resource for Background {
+    fn describe(&self) -> String {
+        "<run>".into()
+    }
+}
+
+fn runnable(loaded: Loaded, is_cached: bool) -> Value {
+    Value::resource(Rc::new(Runnable { loaded, is_cached }))
+}
+
+fn resource<T: Resource>(value: Ref<'_>) -> Result<&T, Crash> {
+    value.resource_of().ok_or_else(|| Crash("this value was not made by `std.host`".into()))
+}
+
+fn host_error(detail: impl ToString) -> Fault {
+    Fault::Failure(Value::record([detail.to_string().into()]))
+}
+
+fn executable() -> Result<String, Crash> {
+    let path = std::env::current_exe();
+    let path = path.map_err(|error| Crash(format!("this binary cannot be found: {error}")))?;
+    Ok(path.to_string_lossy().into_owned())
+}
+
+fn load(bytecode: &[u8]) -> Answer<Value> {
+    Ok(runnable(Loaded::from_json(bytecode).map_err(host_error)?, false))
+}
+
+fn outline(program: Ref<'_>) -> Answer<String> {
+    let program = &resource::<Runnable>(program)?.loaded.program;
+    let tests = program.tests.iter().map(|test| {
+        let function = &program.functions[test.callee];
+        json!({
+            "title": test.title,
+            "is_example": test.is_example,
+            "recording": test.recording,
+            "file": program.files[function.file as usize],
+            "line": function.line,
+        })
+    });
+    let tests: Vec<_> = tests.collect();
+    Ok(json!({"has_main": program.main.is_some(), "files": program.files, "tests": tests}).to_string())
+}
+
+/// Reads a request, and flushes what the caller has printed before the other program prints.
+fn admit(call: &mut Call<'_>, request: &str) -> Answer<Request> {
+    effects::streams::flush(call.machine)?;
+    let request = serde_json::from_str(request);
+    Ok(request.map_err(|error| Crash(format!("the request is not valid: {error}")))?)
+}
+
+fn run(loaded: &Loaded, request: &Request) -> String {
+    GUESTS.fetch_add(1, Ordering::SeqCst);
+    let report = on_large_stack(|| effects::run(loaded, request));
+    GUESTS.fetch_sub(1, Ordering::SeqCst);
+    serde_json::to_string(&report).expect("a report is plain data")
+}
+
+fn execute(mut call: Call<'_>, program: Ref<'_>, request: &str) -> Answer<String> {
+    Ok(run(&resource::<Runnable>(program)?.loaded, &admit(&mut call, request)?))
+}
+
+fn start(mut call: Call<'_>, program: Ref<'_>, request: &str) -> Answer<Value> {
+    let loaded = resource::<Runnable>(program)?.loaded.clone();
+    let retire = Arc::<AtomicBool>::default();
+    let request = Request { retire: Some(retire.clone()), ..admit(&mut call, request)? };
+    let (sender, report) = mpsc::channel();
+    let thread = std::thread::Builder::new().spawn(move || sender.send(run(&loaded, &request)));
+    thread.map_err(|error| Crash(format!("a thread cannot be started: {error}")))?;
+    Ok(Value::resource(Rc::new(Background { retire, report })))
+}
+
+fn wait(started: Ref<'_>, milliseconds: i64) -> Answer<Option<String>> {
+    let patience = Duration::from_millis(milliseconds.max(0).cast_unsigned());
+    Ok(resource::<Background>(started)?.report.recv_timeout(patience).ok())
+}
+
+fn retire(started: Ref<'_>) -> Answer<()> {
+    resource::<Background>(started)?.retire.store(true, Ordering::SeqCst);
+    Ok(())
+}
+
+fn recall(key: &str) -> Option<Value> {
+    let (loaded, note) = is_built_in().then(|| cache::open(key))??;
+    Some(Value::record([runnable(loaded, true), note.into()]))
+}
+
+fn remember(program: Ref<'_>, key: &str, note: &str) -> Answer<()> {
+    let Runnable { loaded, is_cached } = resource(program)?;
+    if is_built_in() && (!is_cached || loaded.has_new_code()) {
+        cache::store(key, note, loaded);
+    }
+    Ok(())
+}
+
+fn write_executable(program: Ref<'_>, target: &str) -> Answer<()> {
+    attachment::write(&resource::<Runnable>(program)?.loaded, target.as_ref()).map_err(host_error)
+}
+
+fn attached() -> Option<Value> {
+    Some(runnable(is_built_in().then(attachment::read)??, false))
+}
