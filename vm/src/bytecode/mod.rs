@@ -1,9 +1,20 @@
 //! The bytecode of `compiler/bytecode.ry`: its format, the loader and the verifier.
 
+mod format;
+mod link;
+mod load;
+mod lower;
+mod lower_calls;
+mod lower_data;
 mod program;
 mod table;
+mod type_table;
 mod types;
 
-pub use program::{Allowance, Function, FunctionId, Kind, Need, Needer, Permission, Program, Test};
+pub(crate) use link::Literal;
+pub(crate) use load::{Verified, verify};
+pub use program::{
+    Allowance, Function, FunctionId, Kind, Need, Needer, Permission, Program, Routine, Test,
+};
 pub use table::Table;
 pub use types::{Field, Layout, Shape, Signature, Type, TypeId, Types};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Table, TypeId, Types};
+use super::{Signature, Table, TypeId, Types};
 
 pub type FunctionId = u32;
 
@@ -40,11 +40,19 @@ pub struct Function {
     pub kind: Kind,
     /// Which arguments a call consumes; it borrows the others.
     pub consumes: Vec<bool>,
+    /// Whether it can reach no effect and start no task. Only known in a program that has tasks.
+    pub is_pure: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Kind {
     Code,
+    /// Code that stands for another function as a value, and consumes every argument.
+    Adapter,
+    /// The code of a `Scoped` function, which consumes every argument.
+    Narrowed,
+    /// What an operation calls; the loader adds one for each list of operand types.
+    Routine(Routine),
     /// The entry of that index among the primitives of the function's name.
     Primitive {
         overload: u32,
@@ -63,6 +71,49 @@ pub enum Kind {
         package: String,
         symbol: String,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Routine {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Power,
+    /// (left, right): the index of their `Ordering`.
+    Compare,
+    /// (parts...)
+    Join,
+    /// A `Join` that consumes its first part, a Text.
+    Extend,
+    /// (key, value, ...)
+    BuildMap,
+    /// (set, map or text, cursor): the cursor after the next item, or `nothing`.
+    Advance,
+    /// (set, map or text, cursor): the next item, or its key.
+    Key,
+    /// (map, cursor)
+    Value,
+    /// (failure): whether it belongs to this member of an error union.
+    IsMember(TypeId),
+}
+
+impl Function {
+    pub fn signature(&self) -> Signature {
+        Signature {
+            parameters: self.parameters.clone(),
+            result: self.result,
+            can_fail: self.can_fail,
+        }
+    }
+}
+
+impl Kind {
+    /// Whether an engine runs it, rather than a Rust function.
+    pub fn is_code(&self) -> bool {
+        matches!(self, Kind::Code | Kind::Adapter | Kind::Narrowed)
+    }
 }
 
 /// A test or an example: a function without parameters.

@@ -59,7 +59,7 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
     }
 
     #[cold]
-    fn entry(&self, index: u32) -> Box<T> {
+    pub(crate) fn decoded(&self, index: u32) -> Box<T> {
         let bytes = &self.encoded[offset(self.encoded, index)..];
         postcard::from_bytes(bytes).expect("an image holds what this build encoded")
     }
@@ -74,7 +74,7 @@ impl<T: Serialize + DeserializeOwned> Index<u32> for Table<T> {
 
     #[inline]
     fn index(&self, index: u32) -> &T {
-        self.entries[index as usize].get_or_init(|| self.entry(index))
+        self.entries[index as usize].get_or_init(|| self.decoded(index))
     }
 }
 

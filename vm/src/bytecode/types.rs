@@ -87,7 +87,22 @@ impl Type {
     }
 }
 
+impl Signature {
+    fn widens_if(&self, to: &Signature, pending: &mut Vec<(TypeId, TypeId)>) -> bool {
+        let parameters = to.parameters.iter().copied().zip(self.parameters.iter().copied());
+        pending.extend(parameters.chain(self.result.zip(to.result)));
+        self.parameters.len() == to.parameters.len()
+            && self.result.is_some() == to.result.is_some()
+            && (to.can_fail || !self.can_fail)
+    }
+}
+
 impl Shape {
+    /// Whether the two are the same kind of shape, whatever their parts.
+    pub fn is_like(&self, other: &Shape) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other)
+    }
+
     /// The variants of a sum, or a record as its one variant; else none.
     pub fn layouts(&self) -> &[Layout] {
         match self {
@@ -146,6 +161,20 @@ impl Types {
         true
     }
 
+    /// Whether a function may be called as one of the other signature.
+    pub fn calls_as(&self, function: &Signature, to: &Signature) -> bool {
+        let mut pairs = Vec::new();
+        function.widens_if(to, &mut pairs) && pairs.iter().all(|&(from, to)| self.widens(from, to))
+    }
+
+    /// A type, then each of its bases.
+    pub fn lineage(&self, id: TypeId) -> impl Iterator<Item = &Type> {
+        std::iter::successors(Some(&self[id]), |entry| match entry.shape {
+            Shape::Subtype(base) => Some(&self[base]),
+            _ => None,
+        })
+    }
+
     /// Whether the outermost shapes allow widening, given that `pending` holds too.
     fn widens_if(&self, from: TypeId, to: TypeId, pending: &mut Vec<(TypeId, TypeId)>) -> bool {
         let same_name = || self[self[from].base].name == self[self[to].base].name;
@@ -158,13 +187,7 @@ impl Types {
             (Shape::Map(key, value), Shape::Map(to_key, to_value)) => {
                 pending.extend([(*key, *to_key), (*value, *to_value)]);
             }
-            (Shape::Function(from), Shape::Function(to)) => {
-                let parameters = to.parameters.iter().copied().zip(from.parameters.iter().copied());
-                pending.extend(parameters.chain(from.result.zip(to.result)));
-                return from.parameters.len() == to.parameters.len()
-                    && from.result.is_some() == to.result.is_some()
-                    && (to.can_fail || !from.can_fail);
-            }
+            (Shape::Function(from), Shape::Function(to)) => return from.widens_if(to, pending),
             (from @ Shape::Record(_), to @ Shape::Record(_))
             | (from @ Shape::Sum(_), to @ Shape::Sum(_)) => {
                 let pairs = || from.layouts().iter().zip(to.layouts());
@@ -174,7 +197,7 @@ impl Types {
                     && from.layouts().len() == to.layouts().len()
                     && pairs().all(|(from, to)| from.fields.len() == to.fields.len());
             }
-            (from, to) => return same_kind(from, to) && same_name(),
+            (from, to) => return from.is_like(to) && same_name(),
         }
         true
     }
@@ -196,8 +219,4 @@ impl Types {
     pub fn named(&self, name: &str) -> Option<TypeId> {
         (0..self.len()).find(|&id| self[id].name == name)
     }
-}
-
-fn same_kind(left: &Shape, right: &Shape) -> bool {
-    std::mem::discriminant(left) == std::mem::discriminant(right)
 }

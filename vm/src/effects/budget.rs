@@ -51,7 +51,9 @@ impl Budget {
     fn counted<'a>(&self, touches: &'a [Touch]) -> impl Iterator<Item = &'a Touch<'a>> {
         let mut seen = Kinds::NONE;
         touches.iter().filter(move |touch| {
-            let counts = touch.is_counted && !seen.overlaps(touch.kinds & self.reach.kinds) && self.reach.concerns(touch);
+            let counts = touch.is_counted
+                && !seen.overlaps(touch.kinds & self.reach.kinds)
+                && self.reach.concerns(touch);
             if counts {
                 seen = seen | touch.kinds;
             }

@@ -149,7 +149,10 @@ enum Scope {
     Host(String),
     Name(String),
     /// Found once, so that a link made later cannot move it.
-    Tree { written: PathBuf, real: PathBuf },
+    Tree {
+        written: PathBuf,
+        real: PathBuf,
+    },
 }
 
 impl Reach {
@@ -201,7 +204,8 @@ impl Reach {
     /// Whether the scope lies inside that directory.
     pub fn lies_under(&self, directory: &Location) -> bool {
         let Scope::Tree { written, real } = &self.scope else { return false };
-        written.starts_with(directory.written()) || directory.real().is_some_and(|it| real.starts_with(it))
+        written.starts_with(directory.written())
+            || directory.real().is_some_and(|it| real.starts_with(it))
     }
 }
 

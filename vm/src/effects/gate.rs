@@ -101,7 +101,8 @@ impl Gate<'_> {
     ) -> Outcome<Value> {
         self.check_grant(touches, Reading::AsWritten)?;
         // A replay cannot see where links lead, so a refusal that rests on the disk is recorded.
-        let on_disk = |touch| self.machine.effects.tasks.current.grant.refuser(touch, Reading::OnDisk);
+        let on_disk =
+            |touch| self.machine.effects.tasks.current.grant.refuser(touch, Reading::OnDisk);
         let is_refused = touches.iter().any(|touch| on_disk(touch).is_some());
         if !is_refused {
             self.check_guards(touches, self.sent.arguments)?;
@@ -118,7 +119,11 @@ impl Gate<'_> {
             transcript::record(self, &touches[0], perform)
         };
         if self.machine.effects.is_explained {
-            narration::effect(self, touches[0].kinds, outcome.as_ref().map(Value::view).map_err(|it| *it));
+            narration::effect(
+                self,
+                touches[0].kinds,
+                outcome.as_ref().map(Value::view).map_err(|it| *it),
+            );
         }
         outcome
     }
@@ -138,7 +143,8 @@ impl Gate<'_> {
     /// Where the path leads. The disk is consulted only when a scope could tell the difference.
     pub fn locate(&self, path: &str, kinds: Kinds, last: LastLink) -> Place {
         let effects = &self.machine.effects;
-        let is_scoped = !effects.tasks.current.grant.is_unlimited(kinds) || effects.grant.names_files();
+        let is_scoped =
+            !effects.tasks.current.grant.is_unlimited(kinds) || effects.grant.names_files();
         if is_scoped && effects.replay.is_none() {
             return Place::walked(path, last);
         }
@@ -170,7 +176,8 @@ impl Gate<'_> {
 
     fn check_guards(&mut self, touches: &[Touch], sent: u64) -> Outcome<()> {
         let grant = &self.machine.effects.grant;
-        let objection = touches.iter().find_map(|touch| Some((touch, grant.objector(sent, touch)?)));
+        let objection =
+            touches.iter().find_map(|touch| Some((touch, grant.objector(sent, touch)?)));
         let Some((touch, guard)) = objection else {
             self.origins |= grant.origins(touches);
             return Ok(());

@@ -136,7 +136,9 @@ impl Guard {
         let home = (touch.kinds == Kinds::READ).then_some(&self.origin);
         let is_aimless = matches!(touch.target, Target::Nothing);
         let sinks = self.sinks.iter().chain(home).filter(|sink| !(is_aimless && sink.is_scoped()));
-        Reading::BOTH.iter().all(|reading| cover(sinks.clone(), touch.kinds, touch.target, *reading))
+        Reading::BOTH
+            .iter()
+            .all(|reading| cover(sinks.clone(), touch.kinds, touch.target, *reading))
     }
 }
 
@@ -160,7 +162,11 @@ impl Grant {
                 return Err(format!("a grant may have at most {GUARD_LIMIT} guards"));
             }
             let sinks = need.sinks.iter().map(Reach::new).collect();
-            self.guards.push(Guard { need: need.clone(), origin: Reach::new(&need.permission), sinks });
+            self.guards.push(Guard {
+                need: need.clone(),
+                origin: Reach::new(&need.permission),
+                sinks,
+            });
         }
         Ok(())
     }
@@ -175,7 +181,8 @@ impl Grant {
 
     /// Whether a budget, a guard or a sink tells one file from another.
     pub fn names_files(&self) -> bool {
-        let guarded = self.guards.iter().flat_map(|guard| guard.sinks.iter().chain([&guard.origin]));
+        let guarded =
+            self.guards.iter().flat_map(|guard| guard.sinks.iter().chain([&guard.origin]));
         let mut reaches = self.budgets.iter().map(Budget::reach).chain(guarded);
         reaches.any(|reach| reach.is_scoped() && reach.kinds.overlaps(Kinds::FILESYSTEM))
     }

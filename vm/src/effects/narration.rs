@@ -63,7 +63,8 @@ pub fn narrate_return(machine: &mut Machine, id: FunctionId, outcome: Outcome<Wo
 
 pub fn effect(gate: &mut Gate, kinds: Kinds, outcome: Outcome<Ref>) {
     let (function, sent, origins) = (gate.instance(), gate.sent, gate.origins);
-    let given: Vec<Ref> = (0..function.parameters.len()).map(|index| gate.argument(index)).collect();
+    let given: Vec<Ref> =
+        (0..function.parameters.len()).map(|index| gate.argument(index)).collect();
     conclude(gate.machine, function.result, origins, outcome, |machine, ending| {
         if function.name == "std.console.print" {
             let text = shown(machine, function.parameters[0], given[0], sent.arguments)?;

@@ -46,7 +46,8 @@ pub fn narrow(program: &Program, entry: &Function, request: &Request) -> Result<
         let budgeted = budget(option)?;
         narrowed.grant.impose(&budgeted)?;
         let copies = narrowed.needs.iter().filter_map(|need| meet(need, &budgeted));
-        let copies: Vec<_> = copies.map(|permission| Need { permission, ..budgeted.clone() }).collect();
+        let copies: Vec<_> =
+            copies.map(|permission| Need { permission, ..budgeted.clone() }).collect();
         copies.into_iter().for_each(|need| add(&mut narrowed.needs, need));
     }
     Ok(narrowed)
@@ -59,7 +60,12 @@ impl Narrowed {
         needs.iter().try_for_each(|need| self.grant.impose(need))
     }
 
-    pub fn intersect(&mut self, author: String, limits: Kinds, allowed: &[Need]) -> Result<(), String> {
+    pub fn intersect(
+        &mut self,
+        author: String,
+        limits: Kinds,
+        allowed: &[Need],
+    ) -> Result<(), String> {
         for need in std::mem::take(&mut self.needs) {
             for other in allowed {
                 if let Some(permission) = meet(&need, other) {
@@ -121,7 +127,8 @@ fn check_denial(program: &Program, entry: &Function, denied: &Permission) -> Res
     let needers = program.needers.iter().filter(|it| it.capabilities.iter().any(is_denied));
     let mut names: Vec<&str> = needers.map(|needer| needer.name.as_str()).collect();
     // The grant is the entry's needs, whatever the list of needers claims.
-    if entry.needs.iter().any(|need| is_denied(&need.permission)) && !names.contains(&&*entry.name) {
+    if entry.needs.iter().any(|need| is_denied(&need.permission)) && !names.contains(&&*entry.name)
+    {
         names.push(&entry.name);
     }
     if names.is_empty() {
@@ -148,5 +155,9 @@ fn budget(option: &str) -> Result<Need, String> {
     let (name, allowance) = parts.ok_or_else(|| {
         format!("--at-most takes CAPABILITY=COUNT/UNIT, such as network.http=2/run, not `{option}`")
     })?;
-    Ok(Need { permission: capability("--at-most", name)?, budget: Some(allowance), sinks: Vec::new() })
+    Ok(Need {
+        permission: capability("--at-most", name)?,
+        budget: Some(allowance),
+        sinks: Vec::new(),
+    })
 }

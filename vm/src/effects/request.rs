@@ -94,13 +94,23 @@ pub enum Ending {
     #[default]
     Finished,
     /// A failure left the function; `error` is its text.
-    Failed { error: String },
-    Crashed { message: String },
-    Exited { code: u8 },
+    Failed {
+        error: String,
+    },
+    Crashed {
+        message: String,
+    },
+    Exited {
+        code: u8,
+    },
     /// A `check` or an example did not hold.
-    Rejected { reason: String },
+    Rejected {
+        reason: String,
+    },
     /// Nothing ran: an option, the sandbox or the recording does not fit the program.
-    Refused { reason: String },
+    Refused {
+        reason: String,
+    },
 }
 
 impl Ending {

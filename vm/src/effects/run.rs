@@ -9,7 +9,9 @@ use super::request::{Caller, Ending, Report, Request};
 use super::streams::{self, Streams};
 use super::{Console, Effects, take_error, waits};
 use crate::bytecode::{FunctionId, Kind, Need, Program};
-use crate::machine::{Abort, Loaded, Machine, Options, Origins, Outcome, Stop, Trace, on_large_stack};
+use crate::machine::{
+    Abort, Loaded, Machine, Options, Origins, Outcome, Stop, Trace, on_large_stack,
+};
 use crate::operations::to_text;
 use crate::primitives::{calendar, clock};
 use crate::value::Draft;
@@ -51,7 +53,9 @@ fn report(machine: &mut Machine, entry: FunctionId, needs: &[Need], request: &Re
         let outcome = call(machine, entry, needs, request);
         let concluded = conclude(machine, outcome);
         match (streams::flush(machine), concluded) {
-            (Err(abort), (Ending::Finished | Ending::Exited { .. }, _)) => conclude(machine, Err(abort)),
+            (Err(abort), (Ending::Finished | Ending::Exited { .. }, _)) => {
+                conclude(machine, Err(abort))
+            }
             (_, concluded) => concluded,
         }
     });
@@ -79,7 +83,11 @@ fn report(machine: &mut Machine, entry: FunctionId, needs: &[Need], request: &Re
 }
 
 /// The run's effects and its grant after narrowing, or why it may not start.
-fn prepare(program: &Program, entry: FunctionId, request: &Request) -> Result<(Effects, Vec<Need>), String> {
+fn prepare(
+    program: &Program,
+    entry: FunctionId,
+    request: &Request,
+) -> Result<(Effects, Vec<Need>), String> {
     let mut narrowed = narrow(program, &program.functions[entry], request)?;
     let replay = request.replay.as_deref().map(Replay::new).transpose()?;
     if let Some(replay) = &replay {
@@ -113,7 +121,12 @@ fn prepare(program: &Program, entry: FunctionId, request: &Request) -> Result<(E
     Ok((effects, narrowed.needs))
 }
 
-fn call(machine: &mut Machine, entry: FunctionId, needs: &[Need], request: &Request) -> Outcome<()> {
+fn call(
+    machine: &mut Machine,
+    entry: FunctionId,
+    needs: &[Need],
+    request: &Request,
+) -> Outcome<()> {
     if request.test.is_none() && request.replay.is_none() {
         announce_bindings(machine, needs)?;
     }
@@ -138,7 +151,8 @@ fn announce_bindings(machine: &mut Machine, needs: &[Need]) -> Outcome<()> {
             Kind::Python { .. } => kinds == Kinds::PYTHON,
             _ => false,
         });
-        let mut modules: Vec<&str> = bound.filter_map(|it| Some(it.name.rsplit_once('.')?.0)).collect();
+        let mut modules: Vec<&str> =
+            bound.filter_map(|it| Some(it.name.rsplit_once('.')?.0)).collect();
         modules.sort_unstable();
         modules.dedup();
         if !modules.is_empty() {
@@ -158,7 +172,8 @@ fn conclude(machine: &mut Machine, outcome: Outcome<()>) -> (Ending, Trace) {
             let trace = Trace { frames: failure.origin.into_iter().collect(), omitted: 0 };
             let origins = machine.origins.result;
             if let Some(origin) = guarding(machine, origins) {
-                let message = format!("the run failed with an error that holds a value from {origin}");
+                let message =
+                    format!("the run failed with an error that holds a value from {origin}");
                 return (Ending::Crashed { message }, trace);
             }
             machine.origins = Origins::passing(origins);
@@ -170,8 +185,9 @@ fn conclude(machine: &mut Machine, outcome: Outcome<()>) -> (Ending, Trace) {
         }
         Err(Abort::Stopped) => {
             let (stop, trace) = machine.take_stop();
-            let hidden = guarding(machine, machine.origins.arguments)
-                .map(|origin| format!("the message is not shown, since it may hold a value from {origin}"));
+            let hidden = guarding(machine, machine.origins.arguments).map(|origin| {
+                format!("the message is not shown, since it may hold a value from {origin}")
+            });
             let ending = match stop {
                 Stop::Crash(message) => Ending::Crashed { message: hidden.unwrap_or(message) },
                 Stop::Rejected(reason) => Ending::Rejected { reason: hidden.unwrap_or(reason) },

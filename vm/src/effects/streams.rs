@@ -34,7 +34,6 @@ impl Streams {
     pub fn into_captured(self) -> [String; 2] {
         [self.output, self.errors].map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
-
 }
 
 thread_local! {
@@ -113,7 +112,8 @@ fn send(machine: &mut Machine, mut stream: impl Write, bytes: &[u8]) -> Outcome<
 }
 
 /// The standard input belongs to the process, so all its runs share what was read ahead.
-static INPUT: Mutex<Input> = Mutex::new(Input { bytes: Vec::new(), start: 0, reads: 0, ended: false });
+static INPUT: Mutex<Input> =
+    Mutex::new(Input { bytes: Vec::new(), start: 0, reads: 0, ended: false });
 
 struct Input {
     bytes: Vec<u8>,
@@ -132,7 +132,11 @@ pub enum Amount {
 }
 
 /// Takes that much input, or what is left when it ends sooner, and shows it to `convert`.
-pub fn read<T>(machine: &mut Machine, amount: Amount, convert: impl FnOnce(&[u8]) -> T) -> Outcome<T> {
+pub fn read<T>(
+    machine: &mut Machine,
+    amount: Amount,
+    convert: impl FnOnce(&[u8]) -> T,
+) -> Outcome<T> {
     if machine.effects.streams.is_captured {
         return Ok(convert(&[]));
     }

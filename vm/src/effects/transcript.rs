@@ -27,7 +27,9 @@ pub fn record<'a>(
     let outcome = perform(gate);
     let result = gate.instance().result;
     let answer = match (&outcome, result) {
-        (Ok(value), Some(result)) => Answer::Success(raw(encode(gate.machine, result, value.view())?)),
+        (Ok(value), Some(result)) => {
+            Answer::Success(raw(encode(gate.machine, result, value.view())?))
+        }
         (Ok(_), None) => Answer::Success(raw("null".to_owned())),
         (Err(Abort::Failed), _) => Answer::Failure(raw(peek_error(gate.machine, encode)?)),
         (Err(Abort::Stopped), _) => {
@@ -120,7 +122,8 @@ fn unrecorded(gate: &mut Gate, primitive: &str, arguments: &str) -> Abort {
         return abort;
     }
     let message = if gate.sent.arguments == 0 {
-        let (call, nearest) = (evidence::describe(primitive, arguments), recording(gate).nearest(primitive));
+        let (call, nearest) =
+            (evidence::describe(primitive, arguments), recording(gate).nearest(primitive));
         format!("the recording has no call {call}; {nearest}")
     } else {
         format!("the recording has no call {primitive} with these guarded arguments")

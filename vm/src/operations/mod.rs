@@ -18,9 +18,9 @@ pub use order::compare_values;
 pub use rendering::{join, show, to_text, write_text};
 pub use sorting::sorted_by;
 
-use crate::bytecode::{Shape, TypeId, Types};
+use crate::bytecode::{TypeId, Types};
 use crate::machine::{Abort, Machine, Outcome};
-use crate::value::{Crash, Decimal, Handle, Integer, List, Map, Ref, Text, Value, Word};
+use crate::value::{Crash, Handle, Map, Ref, Text, Value, Word};
 
 impl Machine {
     /// The types, which may be read while the machine is in use.
@@ -81,31 +81,10 @@ pub unsafe fn compare_texts(left: Word, right: Word) -> Ordering {
     unsafe { order::texts(Ref::new(left, false), Ref::new(right, false)) }
 }
 
-/// The value of a literal, if the type has literals and this is one.
-pub fn literal(types: &Types, id: TypeId, text: &str) -> Option<Value> {
-    Some(match types.shape(types.core(id)) {
-        Shape::Integer => Integer::parse(text)?.into(),
-        Shape::Decimal => Decimal::parse(text, false)?.into(),
-        Shape::Float => parse_float(text)?.into(),
-        Shape::Boolean => text.parse::<bool>().ok()?.into(),
-        Shape::Text => text.into(),
-        _ => return None,
-    })
-}
-
 /// Reads a finite Float.
 #[inline]
 pub fn parse_float(text: &str) -> Option<f64> {
     text.parse().ok().filter(|float: &f64| float.is_finite())
-}
-
-/// A list of the parts, which are consumed.
-///
-/// # Safety
-/// See the module.
-#[inline]
-pub unsafe fn build_list(parts: &[Word], has_raw_items: bool) -> Word {
-    unsafe { List::from_words(parts.iter().copied(), has_raw_items) }.into_word()
 }
 
 /// A map of the parts, which alternate keys and values and are consumed.
@@ -127,26 +106,8 @@ fn position(cursor: Word) -> usize {
     if cursor.is_small() { cursor.as_small() as usize } else { usize::MAX }
 }
 
-/// The item of a list at the cursor, which stays *borrowed*, and the next cursor.
-///
-/// # Safety
-/// See the module.
-#[inline]
-pub unsafe fn next_list(list: Word, cursor: Word) -> Option<(Word, Word)> {
-    let item = unsafe { Ref::new(list, false) }.items().get(position(cursor))?;
-    Some((item.word(), Word::small(cursor.as_small() + 1)))
-}
-
-/// The item of a set at the cursor, which stays *borrowed*, and the next cursor.
-///
-/// # Safety
-/// See the module.
-#[inline]
-pub unsafe fn next_set(set: Word, cursor: Word) -> Option<(Word, Word)> {
-    unsafe { next_map(set, cursor) }.map(|(item, _, cursor)| (item, cursor))
-}
-
-/// The key and the value of a map at the cursor, which stay *borrowed*, and the next cursor.
+/// The key and the value of a map at the cursor, which stay *borrowed*, and the next cursor. Of a
+/// set, both are the item.
 ///
 /// # Safety
 /// See the module.

@@ -211,6 +211,15 @@ impl Decimal {
         { self.coefficient }.unsigned_abs()
     }
 
+    pub(super) fn to_bytes(self) -> Vec<u8> {
+        [&self.coefficient.to_le_bytes()[..], &self.scale.to_le_bytes()].concat()
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8]) -> Decimal {
+        let coefficient = i128::from_le_bytes(bytes.as_chunks().0[0]);
+        Decimal { coefficient, scale: i32::from_le_bytes(bytes.as_chunks().0[4]) }
+    }
+
     #[inline]
     pub fn is_negative(self) -> bool {
         self.coefficient < 0

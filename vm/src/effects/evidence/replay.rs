@@ -45,7 +45,8 @@ impl Replay {
         entries.iter_mut().zip(1..).for_each(|(entry, sequence)| entry.sequence = sequence);
         entries.splice(..0, recording.cancelled);
         entries.sort_by_key(|entry| entry.sequence);
-        let grant = recording.grant.iter().map(|spelling| read_need(spelling)).collect::<Result<_, _>>()?;
+        let grant =
+            recording.grant.iter().map(|spelling| read_need(spelling)).collect::<Result<_, _>>()?;
         let mut replay = Replay {
             grant,
             is_answered: vec![false; entries.len()],
@@ -61,7 +62,8 @@ impl Replay {
 
     /// The needs must cover the recorded grant and every recorded call.
     pub fn check_coverage(&self, needs: &[Need]) -> Result<(), String> {
-        let uncovered = |wanted| Err(format!("the recording uses `{wanted}`, which the grant does not cover"));
+        let uncovered =
+            |wanted| Err(format!("the recording uses `{wanted}`, which the grant does not cover"));
         if let Some(need) = self.grant.iter().find(|need| !covers(needs, &need.permission)) {
             return uncovered(need.permission.clone());
         }

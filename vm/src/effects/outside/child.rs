@@ -25,7 +25,10 @@ impl Running {
 
     /// The blocking part of a call: feeds the child, reads its output and its errors, which must
     /// be piped, and returns when it has ended.
-    pub fn exchange(&mut self, input: Vec<u8>) -> impl FnOnce() -> io::Result<[Vec<u8>; 2]> + use<> {
+    pub fn exchange(
+        &mut self,
+        input: Vec<u8>,
+    ) -> impl FnOnce() -> io::Result<[Vec<u8>; 2]> + use<> {
         let stdin = self.child.stdin.take().filter(|_| !input.is_empty());
         let (stdout, stderr) = (self.child.stdout.take(), self.child.stderr.take());
         let (process, listener) = (Pid::from_child(&self.child), Arc::downgrade(&self.listener));
@@ -63,7 +66,9 @@ fn drain(pipe: Option<impl Read>, listener: &Weak<()>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while listener.strong_count() > 0 && pipe.by_ref().take(1 << 20).read_to_end(&mut bytes)? > 0 {
         if bytes.len() > MAX_BYTES {
-            return Err(io::Error::other("the output is larger than the 2 GiB that one value holds"));
+            return Err(io::Error::other(
+                "the output is larger than the 2 GiB that one value holds",
+            ));
         }
     }
     Ok(bytes)

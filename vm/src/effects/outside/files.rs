@@ -66,7 +66,9 @@ pub fn list(place: &Place) -> io::Result<Vec<(String, bool)>> {
             return Err(io::Error::other(format!("the name {name:?} is not UTF-8")));
         };
         let found = match entry.file_type() {
-            FileType::Unknown => kind(&fs::statat(directory.fd()?, name, AtFlags::SYMLINK_NOFOLLOW)?),
+            FileType::Unknown => {
+                kind(&fs::statat(directory.fd()?, name, AtFlags::SYMLINK_NOFOLLOW)?)
+            }
             known => known,
         };
         if text != "." && text != ".." {
@@ -117,7 +119,8 @@ pub fn replace(
     if let Some(mode) = mode {
         let _ = fs::fchmod(&file, mode);
     }
-    let written = write(&mut file).and_then(|()| Ok(fs::renameat(directory, &draft, directory, name)?));
+    let written =
+        write(&mut file).and_then(|()| Ok(fs::renameat(directory, &draft, directory, name)?));
     if written.is_err() {
         let _ = fs::unlinkat(directory, &draft, AtFlags::empty());
     }
@@ -163,7 +166,8 @@ pub fn rename(source: &Place, target: &Place) -> io::Result<()> {
 /// Whether the system lets the entry be taken out of its directory.
 pub fn is_movable(place: &Place) -> bool {
     place.entry().is_ok_and(|(directory, name)| {
-        fs::accessat(directory, name.with_file_name("."), Access::WRITE_OK, AtFlags::empty()).is_ok()
+        fs::accessat(directory, name.with_file_name("."), Access::WRITE_OK, AtFlags::empty())
+            .is_ok()
     })
 }
 

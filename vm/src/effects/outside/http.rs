@@ -124,7 +124,9 @@ impl<T: Into<String>> From<T> for Trouble {
 
 fn trouble(error: impl Into<minreq::Error>) -> Trouble {
     match error.into() {
-        minreq::Error::IoError(error) if error.kind() == io::ErrorKind::TimedOut => Trouble::Timeout,
+        minreq::Error::IoError(error) if error.kind() == io::ErrorKind::TimedOut => {
+            Trouble::Timeout
+        }
         error => error.to_string().into(),
     }
 }
@@ -143,7 +145,8 @@ impl Request {
             return Ok(response);
         }
         let length = response.header("content-length").and_then(|it| it.parse::<usize>().ok());
-        let promised = length.filter(|_| response.header("transfer-encoding").is_none()).unwrap_or(0);
+        let promised =
+            length.filter(|_| response.header("transfer-encoding").is_none()).unwrap_or(0);
         if promised <= BODY_LIMIT {
             answer.take(BODY_LIMIT as u64 + 1).read_to_end(&mut response.body).map_err(trouble)?;
         }
@@ -163,7 +166,9 @@ impl Request {
         headers.extend(credentials);
         for (name, value) in &headers {
             if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value).is_err() {
-                return Err("a header has a line break or another character that HTTP forbids".into());
+                return Err(
+                    "a header has a line break or another character that HTTP forbids".into()
+                );
             }
             if is_among(name, &["host"]) {
                 return Err("the `host` header is set by the URL".into());
@@ -197,13 +202,15 @@ impl Request {
 
     /// The request that the response redirects to, if it does.
     pub fn redirected(mut self, response: &Response) -> Result<Option<Request>, Trouble> {
-        let (301..=303 | 307 | 308, Some(location)) = (response.status, response.header("location"))
+        let (301..=303 | 307 | 308, Some(location)) =
+            (response.status, response.header("location"))
         else {
             return Ok(None);
         };
         let next = self.address.join(location)?;
         let is_upgrade = next.scheme == "https" && (next.port, self.address.port) == (None, None);
-        if next.origin() != self.address.origin() && !(is_upgrade && next.host == self.address.host) {
+        if next.origin() != self.address.origin() && !(is_upgrade && next.host == self.address.host)
+        {
             let private = ["authorization", "cookie", "proxy-authorization"];
             self.headers.retain(|(name, _)| !is_among(name, &private));
             self.credentials.clear();

@@ -98,7 +98,11 @@ impl Drop for Listener {
     }
 }
 
-async fn accept(socket: tokio::net::TcpListener, inbox: Arc<Inbox>, connections: Arc<GracefulShutdown>) {
+async fn accept(
+    socket: tokio::net::TcpListener,
+    inbox: Arc<Inbox>,
+    connections: Arc<GracefulShutdown>,
+) {
     let mut protocol = http1::Builder::new();
     protocol.timer(TokioTimer::new()).header_read_timeout(PATIENCE).half_close(true);
     protocol.max_buf_size(HEAD_LIMIT).max_headers(HEADER_COUNT_LIMIT).auto_date_header(false);

@@ -48,7 +48,8 @@ pub fn start(interpreter: Option<&str>) -> Result<(Running, Pipes), String> {
     let candidates = chosen.map_or(vec!["python3".into(), "python".into()], |one| vec![one]);
     let mut problems = Vec::new();
     for candidate in candidates {
-        match Running::start(Command::new(&candidate).args(["-u", "-c", include_str!("worker.py")])) {
+        match Running::start(Command::new(&candidate).args(["-u", "-c", include_str!("worker.py")]))
+        {
             Ok(mut process) => {
                 let pipes = process.child.stdin.take().zip(process.child.stdout.take());
                 let (calls, answers) = pipes.expect("both streams are piped");

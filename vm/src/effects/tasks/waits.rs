@@ -114,7 +114,9 @@ pub fn wait(machine: &mut Machine, until: Until) -> Outcome<()> {
         crate::effects::flush(machine)?;
         match until {
             Until::Turn(turn) => machine.effects.tasks.turn = Some(turn),
-            Until::Time(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
+            Until::Time(time) => {
+                thread::park_timeout(time.saturating_duration_since(Instant::now()))
+            }
             Until::Woken => thread::park(),
         }
     }

@@ -1,0 +1,100 @@
+//! Images on disk, by key. An entry is used only when this very build wrote it, for this user, and
+//! it is whole; anything else, and any error, is a miss.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::BuildHasher;
+use std::io::{Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+use sha2::{Digest, Sha256};
+
+use super::Loaded;
+
+/// When the entries take more, the least recently used go.
+const MOST_BYTES: u64 = 256 << 20;
+const SUFFIX: &str = "renyi-image";
+
+/// An entry's time of last use is kept to within this.
+const USE_PRECISION: Duration = Duration::from_secs(3600);
+
+static BUILD: OnceLock<&'static str> = OnceLock::new();
+
+/// Names this build of the toolchain. Until then there is no cache.
+pub fn identify(build: &'static str) {
+    BUILD.get_or_init(|| build);
+}
+
+fn path(key: &str) -> Option<PathBuf> {
+    let variable =
+        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let folder = variable("RENYI_CACHE_DIR").or_else(|| {
+        let caches = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+        Some(caches?.join("renyi"))
+    })?;
+    let name = Sha256::new().chain_update(BUILD.get()?).chain_update(key).finalize();
+    Some(folder.join(format!("{name:x}.{SUFFIX}")))
+}
+
+/// Guards against damage, and against an entry under another's name; not against forgery, which
+/// the file's owner and mode rule out.
+fn checksum(path: &Path, content: &[u8]) -> [u8; 8] {
+    foldhash::quality::FixedState::default().hash_one((path.file_name(), content)).to_le_bytes()
+}
+
+/// The program under a key, and the note that was stored with it.
+pub fn open(key: &str) -> Option<(Loaded, String)> {
+    let path = path(key)?;
+    let mut file = File::open(&path).ok()?;
+    let metadata = file.metadata().ok()?;
+    // SAFETY: the call has no conditions.
+    let is_private = metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0;
+    let mut bytes = Vec::new();
+    is_private.then(|| file.read_to_end(&mut bytes))?.ok()?;
+    let (_, content) =
+        bytes.split_first_chunk().filter(|(sum, rest)| **sum == checksum(&path, rest))?;
+    let (note, image) = postcard::take_from_bytes(content).ok()?;
+    if metadata.modified().ok()?.elapsed().is_ok_and(|age| age > USE_PRECISION) {
+        _ = file.set_modified(SystemTime::now());
+    }
+    // SAFETY: the entry's name and checksum show that this build wrote it.
+    Some((unsafe { Loaded::from_image(image) }.ok()?, note))
+}
+
+/// Stores a program with the machine code that its runs have made. Failing is harmless.
+pub fn store(key: &str, note: &str, loaded: &Loaded) {
+    let Some(path) = path(key) else { return };
+    let draft = path.with_extension(format!("{}.{SUFFIX}", std::process::id()));
+    if write(&draft, &path, note, loaded).is_err() {
+        _ = fs::remove_file(draft);
+    }
+}
+
+fn write(draft: &Path, path: &Path, note: &str, loaded: &Loaded) -> std::io::Result<()> {
+    let folder = path.parent().expect("an entry is in a folder");
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(draft)?;
+    let mut content = postcard::to_stdvec(note).expect("a text is plain data");
+    content.extend(loaded.to_image());
+    file.write_all(&checksum(path, &content))?;
+    file.write_all(&content)?;
+    fs::rename(draft, path)?;
+    trim(folder)
+}
+
+fn trim(folder: &Path) -> std::io::Result<()> {
+    let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    let ours = paths.filter(|path| path.extension().is_some_and(|suffix| suffix == SUFFIX));
+    let mut entries: Vec<_> = ours.filter_map(|path| Some((path.metadata().ok()?, path))).collect();
+    entries.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
+    let mut total = 0;
+    for (metadata, path) in entries {
+        total += metadata.len();
+        if total > MOST_BYTES {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! The order of a body's blocks, and its loops.
+
+use std::mem::take;
+
+use super::{Block, BlockId, Body, Instr, Op};
+
+impl Body {
+    /// Drops unreachable blocks, joins each block to its only successor's, and puts them in
+    /// reverse postorder: afterwards only the edges that close a loop lead backwards.
+    pub fn tidy(&mut self) {
+        self.sort_blocks();
+        let mut entries = self.entry_counts();
+        let mut has_joined = false;
+        for index in 0..self.blocks.len() {
+            while let [next] = self.blocks[index].targets[..]
+                && entries[next as usize] == 1
+                && next as usize != index
+            {
+                entries[next as usize] = 0;
+                let next = take(&mut self.blocks[next as usize]);
+                let block = &mut self.blocks[index];
+                block.instrs.pop();
+                block.instrs.extend(next.instrs);
+                block.targets = next.targets;
+                has_joined = true;
+            }
+        }
+        if has_joined {
+            self.sort_blocks();
+        }
+    }
+
+    /// Keeps the reachable blocks, in reverse postorder.
+    pub fn sort_blocks(&mut self) {
+        let mut is_seen = vec![false; self.blocks.len()];
+        let mut postorder = Vec::new();
+        let mut path = vec![(0, self.blocks[0].targets.len())];
+        is_seen[0] = true;
+        while let Some((block, remaining)) = path.last_mut() {
+            let Some(position) = remaining.checked_sub(1) else {
+                postorder.push(*block);
+                path.pop();
+                continue;
+            };
+            *remaining = position;
+            let next = self.blocks[*block].targets[position] as usize;
+            if !std::mem::replace(&mut is_seen[next], true) {
+                path.push((next, self.blocks[next].targets.len()));
+            }
+        }
+        let mut numbers = vec![0; self.blocks.len()];
+        for (number, &block) in postorder.iter().rev().enumerate() {
+            numbers[block] = number as BlockId;
+        }
+        let mut blocks = take(&mut self.blocks);
+        self.blocks = postorder.iter().rev().map(|&block| take(&mut blocks[block])).collect();
+        for target in self.blocks.iter_mut().flat_map(|block| &mut block.targets) {
+            *target = numbers[*target as usize];
+        }
+    }
+
+    pub fn reached_from(&self, start: usize) -> Vec<bool> {
+        let mut is_reached = vec![false; self.blocks.len()];
+        let mut pending = vec![start];
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut is_reached[block], true) {
+                pending.extend(self.blocks[block].targets.iter().map(|&target| target as usize));
+            }
+        }
+        is_reached
+    }
+
+    /// How many edges lead to each block.
+    pub fn entry_counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.blocks.len()];
+        self.edges().for_each(|(_, to)| counts[to] += 1);
+        counts
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
+        let blocks = self.blocks.iter().enumerate();
+        blocks.flat_map(|(from, block)| block.targets.iter().map(move |&to| (from, to as usize)))
+    }
+
+    pub fn predecessors(&self) -> Vec<Vec<usize>> {
+        let mut predecessors = vec![Vec::new(); self.blocks.len()];
+        self.edges().for_each(|(from, to)| predecessors[to].push(from));
+        predecessors
+    }
+
+    /// Whether each of the sorted blocks starts a loop.
+    pub fn loop_heads(&self) -> Vec<bool> {
+        let mut is_head = vec![false; self.blocks.len()];
+        self.edges().for_each(|(from, to)| is_head[to] |= to <= from);
+        is_head
+    }
+
+    /// How many loops surround each of the sorted blocks.
+    pub fn loop_depths(&self) -> Vec<u32> {
+        let predecessors = self.predecessors();
+        let mut depths = vec![0; self.blocks.len()];
+        let mut last_loop = vec![usize::MAX; self.blocks.len()];
+        for head in 0..self.blocks.len() {
+            let mut pending: Vec<_> = predecessors[head].clone();
+            while let Some(block) = pending.pop() {
+                if block >= head && std::mem::replace(&mut last_loop[block], head) != head {
+                    depths[block] += 1;
+                    pending.extend(&predecessors[block]);
+                }
+            }
+        }
+        depths
+    }
+
+    /// Gives every edge from a fork to a join a block of its own, where code for it can go.
+    pub fn split_edges(&mut self) {
+        let entries = self.entry_counts();
+        for index in 0..self.blocks.len() {
+            for position in 0..self.blocks[index].targets.len() {
+                let block = &self.blocks[index];
+                let target = block.targets[position];
+                if block.targets.len() > 1 && entries[target as usize] > 1 {
+                    let instrs = vec![Instr::jump(block.end().site)];
+                    let between = self.add_block(Block { instrs, targets: vec![target] });
+                    self.blocks[index].targets[position] = between;
+                }
+            }
+        }
+        self.sort_blocks();
+    }
+
+    /// Leads every edge past the blocks that only jump.
+    pub fn skip_empty_blocks(&mut self) {
+        let mut destinations: Vec<_> = (0..self.blocks.len() as BlockId).collect();
+        for (index, block) in self.blocks.iter().enumerate().rev() {
+            if block.instrs[0].op == Op::Jump {
+                destinations[index] = destinations[block.targets[0] as usize];
+            }
+        }
+        for target in self.blocks.iter_mut().flat_map(|block| &mut block.targets) {
+            *target = destinations[*target as usize];
+        }
+        self.tidy();
+    }
+}

@@ -1,0 +1,146 @@
+//! What happens to a function between the loader and either engine. A function is prepared when
+//! it is first called; `design/engines.md` explains the passes and their order.
+
+pub mod borrow;
+mod guards;
+mod hoist;
+mod holds;
+mod inline;
+mod ownership;
+pub mod purity;
+mod registers;
+mod sets;
+mod simplify;
+mod unbox;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::bytecode::{FunctionId, Kind, Program, Table};
+use crate::ir::{Body, Instr, Op};
+
+/// How deep the search for code to inline goes.
+const DEEPEST_CALLEE: usize = 24;
+
+/// What a run asks of its code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Style {
+    pub tracks_origins: bool,
+    /// Every call stays a call.
+    pub keeps_calls: bool,
+}
+
+/// Prepares a program's functions, and remembers the small ones for inlining.
+pub struct Preparer {
+    style: Style,
+    /// `None` for a function that is too large, or is being optimised.
+    inlinable: HashMap<FunctionId, Option<Arc<Body>>>,
+    depth: usize,
+}
+
+/// A program with the bodies that the loader made.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub program: &'a Program,
+    pub bodies: &'a Table<Body>,
+}
+
+impl Preparer {
+    pub fn new(style: Style) -> Preparer {
+        Preparer { style, inlinable: HashMap::new(), depth: 0 }
+    }
+
+    pub fn prepare(&mut self, source: Source, function: FunctionId) -> Body {
+        let small = self.inlinable(source, function);
+        let mut body = match &small {
+            Some(body) => Body::clone(body),
+            None => self.optimised(source, function),
+        };
+        if body.instrs().any(|instr| instr.op == Op::Call(function)) && small.is_some() {
+            // Only a call as the loader wrote it can be inlined, so start again from that.
+            body = self.optimised(source, function);
+        }
+        add_checks(&mut body, source.program);
+        let consumed = &source.program.functions[function].consumes;
+        ownership::count_references(&mut body, source.program, consumed);
+        registers::coalesce(&mut body);
+        body
+    }
+
+    fn inlinable(&mut self, source: Source, function: FunctionId) -> Option<Arc<Body>> {
+        if let Some(known) = self.inlinable.get(&function) {
+            return known.clone();
+        }
+        let is_code = matches!(source.program.functions[function].kind, Kind::Code);
+        let is_inlining = self.style == Style::default() && self.depth < DEEPEST_CALLEE;
+        if !is_code || !is_inlining || source.bodies[function].size() > 2 * inline::LARGE {
+            return None;
+        }
+        self.inlinable.insert(function, None);
+        let body = Some(Arc::new(self.optimised(source, function)));
+        self.inlinable.insert(function, body.clone());
+        body
+    }
+
+    fn optimised(&mut self, source: Source, function: FunctionId) -> Body {
+        let mut body = source.bodies[function].clone();
+        if self.style.tracks_origins {
+            guards::track_origins(&mut body, source.program);
+        }
+        self.depth += 1;
+        inline::inline(&mut body, function, |callee, allowed| {
+            let is_near = |body: &Body| body.size() <= 3 * allowed;
+            is_near(&source.bodies[callee]).then_some(())?;
+            self.inlinable(source, callee).filter(|body| body.size() <= allowed)
+        });
+        self.depth -= 1;
+        body.instrs_mut().filter(|instr| instr.op == Op::Move).for_each(|it| it.args.truncate(1));
+        clean(&mut body);
+        if body.blocks.len() > 1 {
+            clean(&mut body);
+        }
+        for _ in 0..3 {
+            if !unbox::unbox(&mut body, &source.program.types) {
+                break;
+            }
+            registers::renew(&mut body);
+            clean(&mut body);
+        }
+        if hoist::hoist(&mut body, source.program) {
+            clean(&mut body);
+        }
+        body
+    }
+}
+
+fn clean(body: &mut Body) {
+    simplify::simplify(body);
+    registers::renew(body);
+}
+
+/// Marks where the stack is checked and where loops begin.
+fn add_checks(body: &mut Body, program: &Program) {
+    let calls_code = |instr: &Instr| match instr.op {
+        Op::Call(callee) => program.functions[callee].kind.is_code(),
+        _ => instr.op == Op::CallValue,
+    };
+    let has_calls = body.instrs().any(calls_code);
+    for (index, is_head) in body.loop_heads().into_iter().enumerate() {
+        if is_head || index == 0 && has_calls {
+            let instrs = &mut body.blocks[index].instrs;
+            let (op, site) = if is_head { (Op::Loop, instrs[0].site) } else { (Op::Enter, 0) };
+            instrs.insert(0, Instr::new(op, None, Vec::new(), site));
+        }
+    }
+}
+
+/// Whether an instruction takes over a count of its argument at `position`.
+fn consumes(program: &Program, op: &Op, position: usize) -> bool {
+    match op {
+        Op::Fast(fast, _) if fast.is_integer_arithmetic() => false,
+        Op::Call(callee) | Op::Fast(_, callee) => program.functions[*callee].consumes[position],
+        Op::CallValue | Op::Build(_) | Op::BuildList { .. } | Op::Update(..) => true,
+        Op::Return | Op::Fail => true,
+        _ => false,
+    }
+}
