@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Loaded, Options, Prepared, Unit, jit};
+use super::{Engine, Loaded, Options, Prepared, Unit, jit, perf_map};
 use crate::bytecode::{FunctionId, Literal, Program, Table};
 use crate::ir::Body;
 use crate::machine::Machine;
@@ -110,6 +110,9 @@ impl Loaded {
     /// # Safety
     /// This build wrote the image, and it is aligned to 32 bytes.
     pub unsafe fn in_place(image: &'static [u8]) -> Loaded {
+        // `perf` takes names from a map only for memory that no file is behind.
+        let copy = perf_map::is_wanted().then(|| jit::executable(0, image).ok()).flatten();
+        let image = copy.map_or(image, |copy| Box::leak(Box::new(copy)));
         let length = u64::from_le_bytes(image.as_chunks().0[0]);
         let (code, contents) = image.split_at(length as usize);
         let contents: Contents<Program> =

@@ -6,6 +6,7 @@
 pub mod cache;
 mod image;
 mod jit;
+mod perf_map;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -88,6 +89,7 @@ impl Loaded {
     fn new(program: Program, unit: Unit, stored: image::Stored) -> Loaded {
         let (program, polls) = (Arc::new(program), unit.has_tasks);
         let engine = Engine::new(program.clone(), Arc::new(unit), Style::default(), polls, stored);
+        perf_map::name_stored(&engine);
         Loaded { program, engine }
     }
 
