@@ -1,4 +1,8 @@
 //! Every test that drives the `renyi` binary, in one crate so that it is linked once.
 
+mod cache;
 mod cases;
+mod commands;
+mod running;
 mod support;
+mod watch;

@@ -12,6 +12,17 @@ use std::time::Duration;
 /// A run that takes longer than this counts as hanging.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+pub const HELLO: &str = include_str!("../../examples/hello.ry");
+
+/// The source of `app.ry`: a `main` with these clauses and this body, and the imports it uses.
+pub fn program(clauses: &str, body: &str) -> String {
+    let modules = ["console", "environment", "filesystem", "host", "json", "random", "time"];
+    let used = modules.into_iter().filter(|name| body.contains(&format!("{name}.")));
+    let imports: String = used.flat_map(|name| ["import std.", name, "\n"]).collect();
+    let main = format!("public function main() {clauses}\n  purpose: Start.\n\n  {body}\nend");
+    format!("module app\n  purpose: A program under test.\n\n{imports}\n{main}\n")
+}
+
 /// A path in the checkout.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

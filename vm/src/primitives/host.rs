@@ -120,7 +120,8 @@ fn outline(program: Ref<'_>) -> Answer<String> {
         })
     });
     let tests: Vec<_> = tests.collect();
-    Ok(json!({"has_main": program.main.is_some(), "files": program.files, "tests": tests}).to_string())
+    Ok(json!({"has_main": program.main.is_some(), "files": program.files, "tests": tests})
+        .to_string())
 }
 
 /// Reads a request, and flushes what the caller has printed before the other program prints.

@@ -11,7 +11,11 @@ const MARK: [u8; 8] = *b"\0renyi\0\x01";
 
 /// The running binary itself, even when its path has since been given to another build.
 fn own_binary() -> io::Result<File> {
-    File::open(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? })
+    File::open(if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        std::env::current_exe()?
+    })
 }
 
 /// Replaces the target in one step, so it may be running meanwhile.
