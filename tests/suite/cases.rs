@@ -1,4 +1,5 @@
-//! Runs every `NAME.expect` under `tests/cases`, each in a fresh copy of its folder. Its lines:
+//! Runs every `NAME.expect` under `tests/cases` and `examples`, each in a fresh copy of its
+//! folder. Its lines:
 //!
 //! ```text
 //! # why the case exists                any number
@@ -48,7 +49,8 @@ fn as_machine_code() {
 
 fn run_cases(engine: Engine) {
     let filter = env::var("RENYI_CASES").unwrap_or_default();
-    let mut files = files_below(&repository("tests/cases"), "expect");
+    let folders = ["tests/cases", "examples"].map(repository);
+    let mut files = folders.map(|folder| files_below(&folder, "expect")).concat();
     files.retain(|path| path.to_string_lossy().contains(&filter));
     assert!(!files.is_empty(), "no case has {filter:?} in its path");
     let mut cases: Vec<Case> = files.into_iter().map(Case::read).collect();

@@ -3,6 +3,7 @@
 mod cache;
 mod cases;
 mod commands;
+mod examples;
 mod running;
 mod support;
 mod watch;

@@ -1,0 +1,39 @@
+//! The programs in `examples/` and in the tour. `cases` runs each `examples/NAME.expect`.
+
+use std::fs;
+
+use crate::support::{Folder, files_below, repository};
+
+#[test]
+fn the_examples_pass_their_own_tests() {
+    Folder::copy_of(&repository("examples")).renyi(&["test", "."]).exits(0).shows(" 0 failed");
+}
+
+#[test]
+fn every_example_has_a_case_or_a_test() {
+    for path in files_below(&repository("examples"), "ry") {
+        let source = fs::read_to_string(&path).unwrap();
+        let is_run = path.with_extension("expect").exists() || source.contains("\ntest \"");
+        assert!(is_run || !source.contains("function main("), "nothing runs {}", path.display());
+    }
+}
+
+/// The content of each fenced block of that language.
+fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+}
+
+#[test]
+fn the_tour_s_programs_print_what_it_shows() {
+    let page = fs::read_to_string(repository("docs/tour.md")).unwrap();
+    let (programs, outputs) = (blocks(&page, "renyi"), blocks(&page, "text"));
+    assert!(!programs.is_empty() && programs.len() == outputs.len());
+    for (program, output) in programs.into_iter().zip(outputs) {
+        let folder = Folder::with(&[("main.ry", program)]);
+        let run = folder.renyi(&["run", "main.ry"]).exits(0);
+        assert_eq!((run.stdout.as_str(), run.stderr.as_str()), (output, ""));
+        folder.renyi(&["test"]).exits(0);
+        folder.renyi(&["format", "--check"]).exits(0);
+    }
+}
