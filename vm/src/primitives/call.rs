@@ -32,6 +32,7 @@ impl From<Abort> for Fault {
 pub struct Call<'a> {
     pub machine: &'a mut Machine,
     pub function: FunctionId,
+    arguments: *const Word,
 }
 
 impl<'a> Call<'a> {
@@ -55,6 +56,13 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn parameter(&self, index: usize) -> TypeId {
         self.instance().parameters[index]
+    }
+
+    /// An argument that the primitive borrows.
+    pub fn argument(&self, index: usize) -> Ref<'a> {
+        assert!(!self.instance().consumes[index]);
+        // SAFETY: there is an argument for each parameter, and a borrowed one outlives the call.
+        unsafe { Ref::new(*self.arguments.add(index), self.types()[self.parameter(index)].is_raw) }
     }
 
     pub fn result(&self) -> TypeId {
@@ -101,7 +109,7 @@ impl Site {
     #[inline]
     unsafe fn call<'a>(self) -> Call<'a> {
         // SAFETY: an entry has the machine to itself.
-        Call { machine: unsafe { &mut *self.machine }, function: self.function }
+        Call { machine: unsafe { &mut *self.machine }, function: self.function, arguments: self.arguments }
     }
 
     #[inline]

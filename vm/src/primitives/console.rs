@@ -12,6 +12,7 @@ pub static GROUP: Group = primitives! {
     "print_error" "(Text)" needs "console" => print_error,
     "write" "(Text)" needs "console" => write,
     "read_line" "() Text?" needs "console" => read_line,
+    "read_line_bytes" "() Bytes?" needs "console" => read_line_bytes,
     "read_all" "() Text" needs "console" => read_all,
     "read_exactly" "(Integer) Bytes?" needs "console" => read_exactly,
 };
@@ -61,14 +62,22 @@ fn text_of(input: &[u8]) -> Result<Value, Crash> {
     str::from_utf8(input).map(Value::from).map_err(|_| Crash("the standard input is not UTF-8"))
 }
 
+/// `None` for the end of the input.
+fn without_break(line: &[u8]) -> Option<&[u8]> {
+    match line {
+        [] => None,
+        [content @ .., b'\r', b'\n'] | [content @ .., b'\n'] | content => Some(content),
+    }
+}
+
 fn read_line(mut gate: Gate) -> Answer<Value> {
-    gate.pass(&[CONSOLE], |gate| {
-        let line = streams::read(gate.machine, Amount::Line, |line| match line {
-            [] => Ok(Value::NOTHING),
-            [text @ .., b'\r', b'\n'] | [text @ .., b'\n'] | text => text_of(text),
-        });
-        Ok(line??)
-    })
+    let text = |line: &[u8]| without_break(line).map(text_of).transpose();
+    gate.pass(&[CONSOLE], |gate| Ok(streams::read(gate.machine, Amount::Line, text)??))
+}
+
+fn read_line_bytes(mut gate: Gate) -> Answer<Value> {
+    let bytes = |line: &[u8]| without_break(line).map(|content| Bytes::from(content.to_vec()));
+    gate.pass(&[CONSOLE], |gate| Ok(streams::read(gate.machine, Amount::Line, bytes)?))
 }
 
 fn read_all(mut gate: Gate) -> Answer<Value> {

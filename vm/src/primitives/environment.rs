@@ -25,12 +25,15 @@ fn arguments(mut gate: Gate) -> Answer<Value> {
 }
 
 fn get(mut gate: Gate, name: &str) -> Answer<Value> {
-    let value = gate.pass(&[Touch::name(Kinds::ENVIRONMENT, name)], |gate| match env::var(name) {
-        // The C library reads `A=b` as the rest of a variable `A` that starts with `b=`.
-        Ok(value) if !name.contains('=') => Ok(Some(value)),
-        Err(VarError::NotUnicode(_)) => Err(gate.crash(format!("the variable `{name}` is not UTF-8")).into()),
-        _ => Ok(None),
-    })?;
+    let value =
+        gate.pass(&[Touch::name(Kinds::ENVIRONMENT, name)], |gate| match env::var(name) {
+            // The C library reads `A=b` as the rest of a variable `A` that starts with `b=`.
+            Ok(value) if !name.contains('=') => Ok(Some(value)),
+            Err(VarError::NotUnicode(_)) => {
+                Err(gate.crash(format!("the variable `{name}` is not UTF-8")).into())
+            }
+            _ => Ok(None),
+        })?;
     if let Some(recorder) = &mut gate.machine.effects.recorder {
         let text = value.view().present().map(|value| value.text());
         recorder.note_variable(name, text.as_ref().map(|text| &***text));
@@ -40,8 +43,9 @@ fn get(mut gate: Gate, name: &str) -> Answer<Value> {
 
 fn current_directory(mut gate: Gate) -> Answer<Value> {
     gate.pass(&[ENVIRONMENT], |gate| {
-        let directory = env::current_dir()
-            .map_err(|error| gate.crash(format!("the working directory cannot be read: {error}")))?;
+        let directory = env::current_dir().map_err(|error| {
+            gate.crash(format!("the working directory cannot be read: {error}"))
+        })?;
         let path = directory.into_os_string().into_string();
         Ok(path.map_err(|_| Crash("the working directory's path is not UTF-8"))?)
     })

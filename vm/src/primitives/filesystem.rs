@@ -66,7 +66,11 @@ fn touching<T: Into<Value>>(
     })
 }
 
-fn reading<T: Into<Value>>(gate: Gate, path: &str, act: impl FnOnce(&Place) -> io::Result<T>) -> Answer<Value> {
+fn reading<T: Into<Value>>(
+    gate: Gate,
+    path: &str,
+    act: impl FnOnce(&Place) -> io::Result<T>,
+) -> Answer<Value> {
     touching(gate, Kinds::READ, path, LastLink::Follow, act)
 }
 
@@ -113,13 +117,19 @@ fn inspect(gate: Gate, path: &str) -> Answer<Value> {
 fn modified(gate: Gate, path: &str) -> Answer<Value> {
     reading(gate, path, |place| {
         let status = place.status()?;
-        Ok(status.st_mtime.saturating_mul(1000).saturating_add(status.st_mtime_nsec as i64 / 1_000_000))
+        Ok(status
+            .st_mtime
+            .saturating_mul(1000)
+            .saturating_add(status.st_mtime_nsec as i64 / 1_000_000))
     })
 }
 
 fn list(gate: Gate, directory: &str) -> Answer<Value> {
     reading(gate, directory, |place| {
-        Ok(files::list(place)?.iter().map(|(name, _)| path::join(directory, name)).collect::<List>())
+        Ok(files::list(place)?
+            .iter()
+            .map(|(name, _)| path::join(directory, name))
+            .collect::<List>())
     })
 }
 
@@ -127,7 +137,9 @@ fn children(gate: Gate, directory: &str) -> Answer<Value> {
     let child = |(name, is_directory): (String, bool)| {
         Value::record([path::join(directory, &name).into(), is_directory.into()])
     };
-    reading(gate, directory, |place| Ok(files::list(place)?.into_iter().map(child).collect::<List>()))
+    reading(gate, directory, |place| {
+        Ok(files::list(place)?.into_iter().map(child).collect::<List>())
+    })
 }
 
 fn write_text(gate: Gate, path: &str, content: &str) -> Answer<Value> {
@@ -181,7 +193,8 @@ fn rename(mut gate: Gate, source: &str, target: &str) -> Answer<Value> {
     gate.pass_carrying(&[taken, read.uncounted(), write], content, |_| {
         files::link_status(&from).map_err(|error| failure(source, error))?;
         files::rename(&from, &to).map(|()| UNIT).map_err(|error| {
-            let is_forbidden = error.kind() == ErrorKind::PermissionDenied && !files::is_movable(&from);
+            let is_forbidden =
+                error.kind() == ErrorKind::PermissionDenied && !files::is_movable(&from);
             failure(if is_forbidden { source } else { target }, error)
         })
     })

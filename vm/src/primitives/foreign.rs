@@ -18,7 +18,8 @@ const WORD_LIMIT: usize = 6;
 
 /// x86-64 System V and AArch64 pass integers and doubles in two separate runs of registers, and
 /// both have six of each. So one type can call any function that has at most six words.
-type Callee<R> = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, f64, f64, f64, f64, f64, f64) -> R;
+type Callee<R> =
+    unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, f64, f64, f64, f64, f64, f64) -> R;
 
 /// The functions that a run has bound, each with the library that holds it.
 #[derive(Default)]
@@ -26,7 +27,11 @@ pub struct Symbols(HashMap<FunctionId, (*const c_void, Library), foldhash::fast:
 
 /// # Safety
 /// As for any [`super::Entry`]; the function is a foreign one, and all its arguments are borrowed.
-pub unsafe extern "C" fn call_foreign(machine: *mut Machine, function: u32, arguments: *const Word) -> Word {
+pub unsafe extern "C" fn call_foreign(
+    machine: *mut Machine,
+    function: u32,
+    arguments: *const Word,
+) -> Word {
     let body = |mut gate: Gate| gate.pass(&[Touch::of(Kinds::FOREIGN)], call);
     // SAFETY: the body takes its arguments by their types.
     unsafe { invoke(body, machine, function, arguments) }
@@ -48,11 +53,19 @@ fn call(gate: &mut Gate) -> Answer<Value> {
         Ok(match types.shape(types.core(result)) {
             Shape::Integer => narrowed(types, result, arguments.call(address)).into(),
             Shape::Boolean => (arguments.call::<u8>(address) != 0).into(),
-            Shape::Float => Some(arguments.call::<f64>(address)).filter(|it| it.is_finite()).ok_or(Crash::FLOAT_NOT_FINITE)?.into(),
+            Shape::Float => Some(arguments.call::<f64>(address))
+                .filter(|it| it.is_finite())
+                .ok_or(Crash::FLOAT_NOT_FINITE)?
+                .into(),
             Shape::Text => match arguments.call::<*const c_char>(address) {
                 text if !text.is_null() => (*CStr::from_ptr(text).to_string_lossy()).into(),
                 _ if is_maybe => Value::NOTHING,
-                _ => return Err(Crash("a C function gave a null pointer for a Text; declare `maybe Text`").into()),
+                _ => {
+                    return Err(Crash(
+                        "a C function gave a null pointer for a Text; declare `maybe Text`",
+                    )
+                    .into());
+                }
             },
             _ => return Err(Crash("a C function cannot return this type").into()),
         })
@@ -61,7 +74,9 @@ fn call(gate: &mut Gate) -> Answer<Value> {
 
 fn bound(gate: &mut Gate) -> Result<*const c_void, String> {
     let (function, id) = (gate.instance(), gate.function);
-    let Kind::Foreign { libraries, symbol } = &function.kind else { unreachable!("the function is foreign") };
+    let Kind::Foreign { libraries, symbol } = &function.kind else {
+        unreachable!("the function is foreign")
+    };
     let vacant = match gate.machine.effects.foreign.0.entry(id) {
         Entry::Occupied(known) => return Ok(known.get().0),
         Entry::Vacant(vacant) => vacant,
@@ -69,9 +84,11 @@ fn bound(gate: &mut Gate) -> Result<*const c_void, String> {
     let mut problems = Vec::new();
     // SAFETY: a library's initialisers are foreign code, which the grant has allowed.
     let mut loaded = libraries.iter().map(|name| unsafe { Library::new(name) });
-    let library = loaded.find_map(|library| library.map_err(|error| problems.push(error.to_string())).ok());
+    let library =
+        loaded.find_map(|library| library.map_err(|error| problems.push(error.to_string())).ok());
     let name = &function.name;
-    let library = library.ok_or_else(|| format!("no library of `{name}` loads: {}", problems.join("; ")))?;
+    let library =
+        library.ok_or_else(|| format!("no library of `{name}` loads: {}", problems.join("; ")))?;
     // SAFETY: only the address is read.
     let address = unsafe { library.get::<*const c_void>(symbol.as_bytes()) }
         .map(|address| *address)
@@ -101,12 +118,14 @@ impl Arguments {
                 Shape::Boolean => push(argument.boolean().into())?,
                 Shape::Integer => {
                     let number = argument.integer();
-                    let unsigned = || u64::try_from(&*number.big()).map_err(|_| Crash::INTEGER_TOO_LARGE);
+                    let unsigned =
+                        || u64::try_from(&*number.big()).map_err(|_| Crash::INTEGER_TOO_LARGE);
                     push(number.to_i64().map(|signed| signed as u64).or_else(|_| unsigned())?)?;
                 }
                 Shape::Text => {
                     let text = CString::new(&**argument.text());
-                    let text = text.map_err(|_| Crash("a Text with a NUL character cannot be passed to C"))?;
+                    let text = text
+                        .map_err(|_| Crash("a Text with a NUL character cannot be passed to C"))?;
                     push(kept(text.into_bytes_with_nul()))?;
                 }
                 // A copy, since C may write through the pointer and values never change.
@@ -124,7 +143,8 @@ impl Arguments {
         let ([a, b, c, d, e, f], [u, v, w, x, y, z]) = (self.words, self.floats);
         // SAFETY: the caller vouches for the address and the result's type.
         unsafe {
-            let result = transmute::<*const c_void, Callee<R>>(address)(a, b, c, d, e, f, u, v, w, x, y, z);
+            let result =
+                transmute::<*const c_void, Callee<R>>(address)(a, b, c, d, e, f, u, v, w, x, y, z);
             // What C printed keeps its place among the program's own output.
             libc::fflush(std::ptr::null_mut());
             result
@@ -134,7 +154,9 @@ impl Arguments {
 
 /// The result by the width of its type; the rest of its register is undefined.
 fn narrowed(types: &Types, mut holds: TypeId, word: u64) -> Integer {
-    while let (Shape::Subtype(base), false) = (&types[holds].shape, types[holds].name.starts_with("std.foreign.")) {
+    while let (Shape::Subtype(base), false) =
+        (&types[holds].shape, types[holds].name.starts_with("std.foreign."))
+    {
         holds = *base;
     }
     Integer::from(match types[holds].bare_name() {

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::{Answer, Fault, Group, clock, json};
+use crate::effects::Gate;
 use crate::effects::capability::{Kinds, Touch};
 use crate::effects::outside::http::{Address, Request, Response, Trouble};
 use crate::effects::waits::{self, Until};
-use crate::effects::Gate;
 use crate::value::{Bytes, Entries, Map, Ref, Value};
 
 pub static GROUP: Group = primitives! {
@@ -70,7 +70,8 @@ fn put(gate: Gate, url: &str, body: &str, headers: &Entries) -> Answer<Value> {
 
 fn post_json(mut gate: Gate, url: &str, value: Ref) -> Answer<Value> {
     let holds = gate.parameter(1);
-    let body = &json::render(gate.machine, holds, value, json::Style::Compact(json::Naming::Exact))?;
+    let body =
+        &json::render(gate.machine, holds, value, json::Style::Compact(json::Naming::Exact))?;
     let headers = vec![("content-type".to_owned(), "application/json".to_owned())];
     send(gate, Order { method: "POST", url, body, headers, ..Order::default() })
 }
@@ -103,11 +104,21 @@ fn send(mut gate: Gate, order: Order) -> Answer<Value> {
     let touch = host.as_ref().map_or(Touch::of(Kinds::HTTP), |host| Touch::name(Kinds::HTTP, host));
     gate.pass(&[touch.named_by(Some(url_argument))], |gate| {
         let address = address.clone().map_err(|detail| failure(url, detail.into()))?;
-        let request = Request { method: method.to_uppercase(), address, headers, credentials, body: body.into() };
-        let Response { status, headers, body } = follow(gate, url, request, attempt.unwrap_or(TIME_LIMIT), ordered)?;
+        let request = Request {
+            method: method.to_uppercase(),
+            address,
+            headers,
+            credentials,
+            body: body.into(),
+        };
+        let Response { status, headers, body } =
+            follow(gate, url, request, attempt.unwrap_or(TIME_LIMIT), ordered)?;
         let text = Value::from(&*String::from_utf8_lossy(&body));
         if attempt.is_none() && !(200..300).contains(&status) {
-            return Err(Fault::Failure(Value::variant(3, [url.into(), i64::from(status).into(), text])));
+            return Err(Fault::Failure(Value::variant(
+                3,
+                [url.into(), i64::from(status).into(), text],
+            )));
         }
         let headers = Map::from_iter(headers).into();
         Ok(Value::record([i64::from(status).into(), headers, text, Bytes::from(body).into()]))
@@ -116,7 +127,13 @@ fn send(mut gate: Gate, order: Order) -> Answer<Value> {
 
 /// Sends the request and those that it is redirected to. Each of them passes the gate, with
 /// the origins that were `ordered`, and those of the credentials while it has any.
-fn follow(gate: &mut Gate, url: &str, mut request: Request, limit: Duration, ordered: u64) -> Answer<Response> {
+fn follow(
+    gate: &mut Gate,
+    url: &str,
+    mut request: Request,
+    limit: Duration,
+    ordered: u64,
+) -> Answer<Response> {
     let end = Instant::now() + limit;
     for hop in 0..=REDIRECT_LIMIT {
         if hop > 0 {
@@ -124,7 +141,8 @@ fn follow(gate: &mut Gate, url: &str, mut request: Request, limit: Duration, ord
             gate.admit(Touch::name(Kinds::HTTP, &request.address.host).named_by(None), sent)?;
         }
         let (copy, left) = (request.clone(), end.saturating_duration_since(Instant::now()));
-        let answer = waits::blocking_until(gate.machine, Until::Time(end), move || copy.send(left))?;
+        let answer =
+            waits::blocking_until(gate.machine, Until::Time(end), move || copy.send(left))?;
         let response = answer.unwrap_or(Err(Trouble::Timeout)).map_err(|it| failure(url, it))?;
         match request.redirected(&response).map_err(|it| failure(url, it))? {
             Some(next) => request = next,

@@ -47,6 +47,18 @@ macro_rules! primitives {
 mod bytes;
 pub mod calendar;
 mod call;
+pub mod clock;
+mod console;
+mod environment;
+mod filesystem;
+pub mod foreign;
+mod http;
+mod process;
+pub mod python;
+mod random;
+mod server;
+pub mod sqlite;
+mod tasks;
 mod csv;
 pub mod json;
 mod list;
@@ -60,7 +72,7 @@ mod runtime;
 pub mod signature;
 mod text;
 
-pub use call::{Answer, Argument, Body, Call, Fault, Item, Key, Saturated, consumed_by, invoke};
+pub use call::{Answer, Argument, Body, Call, Fault, Item, Key, Saturated, Site, consumed_by, invoke};
 pub use memo::Memo;
 
 use crate::bytecode::{TypeId, Types};
@@ -107,6 +119,17 @@ static GROUPS: &[&Group] = &[
     &json::JSON,
     &path::PATH,
     &regex::REGEX,
+    &clock::GROUP,
+    &console::GROUP,
+    &environment::GROUP,
+    &filesystem::GROUP,
+    &http::GROUP,
+    &process::GROUP,
+    &python::GROUP,
+    &random::GROUP,
+    &server::GROUP,
+    &sqlite::GROUP,
+    &tasks::GROUP,
 ];
 
 impl Primitive {

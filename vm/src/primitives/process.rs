@@ -48,7 +48,13 @@ fn attempt_with(gate: Gate, program: &str, arguments: Items, options: Ref) -> An
     run(gate, program, arguments, Some(options), Status::Any)
 }
 
-fn run(mut gate: Gate, program: &str, arguments: Items, options: Option<Ref>, wanted: Status) -> Answer<Value> {
+fn run(
+    mut gate: Gate,
+    program: &str,
+    arguments: Items,
+    options: Option<Ref>,
+    wanted: Status,
+) -> Answer<Value> {
     let cannot_start = |error: io::Error| {
         Fault::Failure(match error.kind() {
             ErrorKind::NotFound => Value::variant(0, [program.into()]),
@@ -59,16 +65,22 @@ fn run(mut gate: Gate, program: &str, arguments: Items, options: Option<Ref>, wa
         flush(gate.machine)?;
         let mut command = command(program, arguments, options).map_err(cannot_start)?;
         let mut running = Running::start(&mut command).map_err(cannot_start)?;
-        let input = options.map_or(Vec::new(), |options| options.field(2).text().as_bytes().to_vec());
+        let input =
+            options.map_or(Vec::new(), |options| options.field(2).text().as_bytes().to_vec());
         let limit = options.and_then(|options| options.field(3).present());
-        let until = limit.map_or(Until::Woken, |it| waits::after(clock::length(it.integer().saturated())));
+        let until =
+            limit.map_or(Until::Woken, |it| waits::after(clock::length(it.integer().saturated())));
         let streams = waits::blocking_until(gate.machine, until, running.exchange(input))?;
         let streams = streams.ok_or_else(|| Fault::Failure(Value::variant(3, [program.into()])))?;
         let [bytes, errors] = streams.map_err(cannot_start)?;
         let status = i64::from(running.status().map_err(cannot_start)?);
-        let [output, errors] = [&bytes, &errors].map(|it| Value::from(&*String::from_utf8_lossy(it)));
+        let [output, errors] =
+            [&bytes, &errors].map(|it| Value::from(&*String::from_utf8_lossy(it)));
         if status != 0 && wanted == Status::Zero {
-            return Err(Fault::Failure(Value::variant(2, [program.into(), status.into(), output, errors])));
+            return Err(Fault::Failure(Value::variant(
+                2,
+                [program.into(), status.into(), output, errors],
+            )));
         }
         Ok(Value::record([status.into(), output, errors, Bytes::from(bytes).into()]))
     })
@@ -76,7 +88,9 @@ fn run(mut gate: Gate, program: &str, arguments: Items, options: Option<Ref>, wa
 
 fn command(program: &str, arguments: Items, options: Option<Ref>) -> io::Result<Command> {
     let mut command = Command::new(program);
-    command.args(arguments.iter().map(|argument| argument.text().to_string())).stderr(Stdio::piped());
+    command
+        .args(arguments.iter().map(|argument| argument.text().to_string()))
+        .stderr(Stdio::piped());
     let Some(options) = options else { return Ok(command) };
     if let Some(directory) = options.field(0).present().map(Ref::text) {
         // The system would report this as it does a missing program.

@@ -20,7 +20,10 @@ thread_local! {
     static SEEDED: () = fastrand::seed(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
 }
 
-fn drawing<T: Into<Value>>(mut gate: Gate, draw: impl FnOnce() -> Result<T, Crash>) -> Answer<Value> {
+fn drawing<T: Into<Value>>(
+    mut gate: Gate,
+    draw: impl FnOnce() -> Result<T, Crash>,
+) -> Answer<Value> {
     gate.pass(&[RANDOM], |_| Ok(SEEDED.with(|()| draw())?))
 }
 

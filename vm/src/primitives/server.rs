@@ -42,11 +42,13 @@ struct Service {
 
 fn serve(mut gate: Gate, port: i64, handler: Ref) -> Answer<Value> {
     let grant = &gate.machine.effects.tasks.current.grant;
-    let named = grant.hosts(Kinds::SOCKET).find(|host| grant.allows(&Touch::name(Kinds::SOCKET, host)));
+    let named =
+        grant.hosts(Kinds::SOCKET).find(|host| grant.allows(&Touch::name(Kinds::SOCKET, host)));
     let host = named.map_or(Ipv4Addr::LOCALHOST.to_string(), str::to_owned);
     let touch = Touch::name(Kinds::SOCKET, &host);
     let origins = gate.machine.effects.grant.origins(&[touch]);
-    let service = Rc::new(Service { handler: handler.variant() as FunctionId, host: host.clone(), origins });
+    let service =
+        Rc::new(Service { handler: handler.variant() as FunctionId, host: host.clone(), origins });
     gate.pass(&[touch], |gate| -> Answer<Value> {
         let number = u16::try_from(port).map_err(|_| Crash("a port is at most 65535"))?;
         let address = (host.clone(), number);
@@ -87,7 +89,9 @@ fn answer_all(machine: &mut Machine, listener: &Listener, service: &Rc<Service>)
                     group.start(machine, move |machine| service.answer(machine, exchange))?;
                 }
                 None if is_retiring && group.is_empty() => return Ok(()),
-                None if retire.is_some() => group.advance(machine, waits::after(RETIREMENT_POLL))?,
+                None if retire.is_some() => {
+                    group.advance(machine, waits::after(RETIREMENT_POLL))?
+                }
                 None => group.advance(machine, waits::Until::Woken)?,
             }
         }
@@ -107,7 +111,10 @@ impl Service {
         match response {
             // The client may have left.
             Ok(response) => _ = reply.send(response),
-            Err(fault) => streams::write_error(machine, &format!("renyi: sent 500 for an answer that {fault}"))?,
+            Err(fault) => streams::write_error(
+                machine,
+                &format!("renyi: sent 500 for an answer that {fault}"),
+            )?,
         }
         Ok(())
     }
@@ -119,7 +126,8 @@ fn request_value(request: &hyper::Request<Bytes>) -> Value {
     let query = request.uri().query().unwrap_or_default().replace('+', " ");
     let pairs = query.split('&').filter(|pair| !pair.is_empty());
     let query = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    let headers = request.headers().iter().map(|(name, value)| (name.as_str(), lossy(value.as_bytes())));
+    let headers =
+        request.headers().iter().map(|(name, value)| (name.as_str(), lossy(value.as_bytes())));
     Value::record([
         request.method().as_str().into(),
         unescaped(request.uri().path()),
@@ -134,11 +142,13 @@ fn response(answer: Ref) -> Result<Response, &'static str> {
     let status = u16::try_from(answer.field(0).integer().saturated()).ok().filter(|it| *it >= 200);
     let body = answer.field(2).text();
     let mut response = Response::new(Bytes::copy_from_slice(body.as_bytes()).into());
-    *response.status_mut() =
-        status.and_then(|it| StatusCode::from_u16(it).ok()).ok_or("has a status outside 200 to 999")?;
+    *response.status_mut() = status
+        .and_then(|it| StatusCode::from_u16(it).ok())
+        .ok_or("has a status outside 200 to 999")?;
     let headers = response.headers_mut();
     for (name, value) in answer.field(1).entries().iter() {
-        let name = HeaderName::from_bytes(name.text().as_bytes()).map_err(|_| "has an invalid header name")?;
+        let name = HeaderName::from_bytes(name.text().as_bytes())
+            .map_err(|_| "has an invalid header name")?;
         let value = HeaderValue::from_str(&value.text())
             .map_err(|_| "has a line break or another control character in a header")?;
         if name != CONTENT_LENGTH && name != TRANSFER_ENCODING {

@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, Statement};
 
 use super::{Answer, Fault, Group};
 use crate::bytecode::Shape;
-use crate::effects::capability::{Kinds, Touch};
+use crate::effects::capability::Kinds;
 use crate::effects::place::{LastLink, Location, Place};
 use crate::effects::{Gate, waits};
 use crate::value::{Crash, Items, Ref, Value};
@@ -68,8 +68,10 @@ fn open(mut gate: Gate, path: &str) -> Answer<Value> {
         _ => Place::walked(path, LastLink::Follow),
     };
     let database = Rc::new(Database::closed(place.location.clone()));
-    gate.pass(&[database.touch(Kinds::FILESYSTEM)], |gate| {
-        database.open(&place).map_err(|detail| Fault::Failure(Value::variant(0, [path.into(), detail.into()])))?;
+    gate.pass(&[database.touch(Kinds::FILESYSTEM)], |_| {
+        database
+            .open(&place)
+            .map_err(|detail| Fault::Failure(Value::variant(0, [path.into(), detail.into()])))?;
         Ok(Value::resource(database.clone()))
     })
     // Guards apply to what each statement reads, not to the connection.
@@ -89,7 +91,9 @@ fn close(mut gate: Gate, connection: Ref) -> Answer<Value> {
 }
 
 fn query(mut gate: Gate, connection: Ref, sql: &str, parameters: Items) -> Answer<Value> {
-    let Shape::List(row) = *gate.types().shape(gate.result()) else { unreachable!("the result is a list") };
+    let Shape::List(row) = *gate.types().shape(gate.result()) else {
+        unreachable!("the result is a list")
+    };
     let database = database(connection);
     let mut may_write = false;
     gate.pass(&[database.touch(Kinds::READ)], |gate| {
@@ -98,7 +102,8 @@ fn query(mut gate: Gate, connection: Ref, sql: &str, parameters: Items) -> Answe
                 if gate.machine.effects.tasks.current.grant.only_reads() {
                     return Err(Trouble::other(database.denied()));
                 }
-                gate.admit(database.touch(Kinds::WRITE), gate.sent.arguments).map_err(Trouble::other)?;
+                gate.admit(database.touch(Kinds::WRITE), gate.sent.arguments)
+                    .map_err(Trouble::other)?;
                 may_write = true;
             }
             rows::decode(gate, row, statement)
@@ -127,7 +132,8 @@ fn run<T>(
     mut step: impl FnMut(&mut Gate, &Connection, &mut Statement) -> Result<T, Trouble>,
 ) -> Answer<T> {
     let effects = &gate.machine.effects;
-    let is_free = effects.tasks.current.grant.is_unlimited(Kinds::FILESYSTEM) && !effects.grant.names_files();
+    let is_free =
+        effects.tasks.current.grant.is_unlimited(Kinds::FILESYSTEM) && !effects.grant.names_files();
     database.confine(is_free)?;
     let mut first_locked = None;
     loop {
@@ -153,10 +159,13 @@ fn run<T>(
 fn detail(error: rusqlite::Error) -> String {
     match error {
         rusqlite::Error::SqlInputError { msg, .. } => msg,
-        rusqlite::Error::ExecuteReturnedResults => "the statement yields rows; use `query`".to_owned(),
+        rusqlite::Error::ExecuteReturnedResults => {
+            "the statement yields rows; use `query`".to_owned()
+        }
         rusqlite::Error::MultipleStatement => "there is more than one statement".to_owned(),
         _ if error.sqlite_error_code() == Some(ErrorCode::AuthorizationForStatementDenied) => {
-            "the statement would reach another file, which needs `filesystem` without a scope".to_owned()
+            "the statement would reach another file, which needs `filesystem` without a scope"
+                .to_owned()
         }
         _ => error.to_string(),
     }
@@ -164,10 +173,15 @@ fn detail(error: rusqlite::Error) -> String {
 
 fn bind(statement: &mut Statement, parameters: Items) -> rusqlite::Result<()> {
     if parameters.len() != statement.parameter_count() {
-        return Err(rusqlite::Error::InvalidParameterCount(parameters.len(), statement.parameter_count()));
+        return Err(rusqlite::Error::InvalidParameterCount(
+            parameters.len(),
+            statement.parameter_count(),
+        ));
     }
     for (position, parameter) in (1..).zip(parameters.iter()) {
-        let mut set = |value: ValueRef| statement.raw_bind_parameter::<usize, _>(position, ToSqlOutput::Borrowed(value));
+        let mut set = |value: ValueRef| {
+            statement.raw_bind_parameter::<usize, _>(position, ToSqlOutput::Borrowed(value))
+        };
         match parameter.variant() {
             0 => match parameter.field(0).integer().to_i64() {
                 Ok(number) => set(ValueRef::Integer(number)),

@@ -69,7 +69,8 @@ fn concurrently(call: Call, task: Ref, shared: Ref, items: Items, within: Ref) -
 fn run_all(machine: &mut Machine, block: &Rc<Block>, items: Items) -> Outcome<()> {
     tasks::Group::scope(machine, |machine, group| {
         let mut next = 0;
-        while block.results.borrow().way_out.is_none() && !(next == items.len() && group.is_empty()) {
+        while block.results.borrow().way_out.is_none() && !(next == items.len() && group.is_empty())
+        {
             if next == items.len() || !group.has_room(machine) {
                 group.advance(machine, waits::Until::Woken)?;
                 continue;

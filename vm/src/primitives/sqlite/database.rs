@@ -45,18 +45,24 @@ impl Database {
 
     /// A database in memory lies in no scope and outside none.
     pub fn touch(&self, kinds: Kinds) -> Touch<'_> {
-        if self.location.given == MEMORY { Touch::of(kinds) } else { Touch::path(kinds, &self.location) }
+        if self.location.given == MEMORY {
+            Touch::of(kinds)
+        } else {
+            Touch::path(kinds, &self.location)
+        }
     }
 
     /// Opens the walked path, which is absolute and so never a URI. SQLite takes no directory
     /// handle, but it refuses the path if a link has appeared in it since the walk.
     pub fn open(&self, place: &Place) -> Result<(), String> {
         place.entry().map_err(|error| error.to_string())?;
-        let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI) | OpenFlags::SQLITE_OPEN_NOFOLLOW;
+        let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI)
+            | OpenFlags::SQLITE_OPEN_NOFOLLOW;
         let path = self.location.real().map_or(MEMORY.into(), |real| Path::new(".").join(real));
         let reach = self.reach.clone();
         let configure = |connection: Connection| {
-            connection.authorizer(Some(move |context: AuthContext| reach.authorize(context.action)))?;
+            connection
+                .authorizer(Some(move |context: AuthContext| reach.authorize(context.action)))?;
             // Waiting inside SQLite would hold up the task that has the lock.
             connection.busy_timeout(Duration::ZERO)?;
             connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
@@ -83,10 +89,16 @@ impl Database {
     }
 
     /// Uses the connection until the deadline; `None` when it is closed.
-    pub fn with<T>(&self, deadline: Option<Instant>, work: impl FnOnce(&Connection) -> T) -> Option<T> {
+    pub fn with<T>(
+        &self,
+        deadline: Option<Instant>,
+        work: impl FnOnce(&Connection) -> T,
+    ) -> Option<T> {
         let connection = self.connection.borrow();
         let connection = connection.as_ref()?;
-        connection.progress_handler(STEPS, deadline.map(|time| move || time <= Instant::now())).ok()?;
+        connection
+            .progress_handler(STEPS, deadline.map(|time| move || time <= Instant::now()))
+            .ok()?;
         Some(work(connection))
     }
 }
@@ -98,7 +110,9 @@ impl Reach {
             AuthAction::Attach { filename } => !filename.is_empty() && filename != MEMORY,
             // An `attach` whose name is no literal.
             AuthAction::Unknown { .. } => true,
-            AuthAction::Pragma { pragma_name, .. } => pragma_name.to_lowercase().ends_with("_directory"),
+            AuthAction::Pragma { pragma_name, .. } => {
+                pragma_name.to_lowercase().ends_with("_directory")
+            }
             _ => false,
         };
         if leaves && !self.may_leave.load(Relaxed) {

@@ -8,7 +8,11 @@ use crate::bytecode::{Field, Shape, TypeId};
 use crate::primitives::{Answer, Call, Fault};
 use crate::value::{Bytes, Crash, Decimal, Integer, List, Ref, Text, Value};
 
-pub(super) fn decode(call: &mut Call, row_type: TypeId, statement: &mut Statement) -> Result<List, Trouble> {
+pub(super) fn decode(
+    call: &mut Call,
+    row_type: TypeId,
+    statement: &mut Statement,
+) -> Result<List, Trouble> {
     let Shape::Record(layout) = call.types().shape(row_type) else {
         return Err(Trouble::other(Crash("a query can only fill a record")));
     };
@@ -29,9 +33,15 @@ pub(super) fn decode(call: &mut Call, row_type: TypeId, statement: &mut Statemen
             fields.push(decode_field(call, field, cell).map_err(Trouble::other)?);
         }
         let record = Value::taking(0, &mut fields);
-        if let Some((_, condition)) = violation(call, row_type, record.view()).map_err(Trouble::other)? {
+        if let Some((_, condition)) =
+            violation(call, row_type, record.view()).map_err(Trouble::other)?
+        {
             let expected = format!("a row where {}", &*condition);
-            return Err(Trouble::other(mismatch(&layout.name, &expected, "a row outside the condition")));
+            return Err(Trouble::other(mismatch(
+                &layout.name,
+                &expected,
+                "a row outside the condition",
+            )));
         }
         records.push(record);
     }
@@ -49,14 +59,19 @@ fn mismatch(column: &str, expected: &str, found: &str) -> Fault {
 fn decode_field(call: &mut Call, field: &Field, cell: ValueRef) -> Answer<Value> {
     let types = call.types();
     let holds = match *types.shape(field.holds) {
-        Shape::Maybe(_) if cell == ValueRef::Null => return Ok(Value::absent(types[field.holds].is_raw)),
+        Shape::Maybe(_) if cell == ValueRef::Null => {
+            return Ok(Value::absent(types[field.holds].is_raw));
+        }
         Shape::Maybe(item) => item,
         _ => field.holds,
     };
     let base = &types[types.core(holds)];
     let found = || cell.data_type().to_string().to_uppercase();
-    let value = decode_cell(&base.shape, cell).ok_or_else(|| mismatch(column(field), base.bare_name(), &found()))?;
-    let Some((refined, condition)) = violation(call, holds, value.view())? else { return Ok(value) };
+    let value = decode_cell(&base.shape, cell)
+        .ok_or_else(|| mismatch(column(field), base.bare_name(), &found()))?;
+    let Some((refined, condition)) = violation(call, holds, value.view())? else {
+        return Ok(value);
+    };
     let expected = format!("a {} ({})", types[refined].bare_name(), &*condition);
     Err(mismatch(column(field), &expected, "a value outside its condition"))
 }
@@ -66,13 +81,19 @@ fn decode_cell(shape: &Shape, cell: ValueRef) -> Option<Value> {
         (Shape::Integer, ValueRef::Integer(number)) => number.into(),
         (Shape::Integer, ValueRef::Text(_)) => Integer::parse(cell.as_str().ok()?)?.into(),
         (Shape::Decimal, ValueRef::Integer(number)) => Decimal::new(number.into(), 0).ok()?.into(),
-        (Shape::Decimal, ValueRef::Real(number)) if number.is_finite() => Decimal::from_float(number).into(),
-        (Shape::Decimal, ValueRef::Text(_)) => Decimal::parse(cell.as_str().ok()?.trim(), false)?.into(),
+        (Shape::Decimal, ValueRef::Real(number)) if number.is_finite() => {
+            Decimal::from_float(number).into()
+        }
+        (Shape::Decimal, ValueRef::Text(_)) => {
+            Decimal::parse(cell.as_str().ok()?.trim(), false)?.into()
+        }
         (Shape::Float, ValueRef::Integer(number)) => (number as f64).into(),
         (Shape::Float, ValueRef::Real(number)) if number.is_finite() => number.into(),
         (Shape::Text, ValueRef::Text(_)) => cell.as_str().ok()?.into(),
         (Shape::Boolean, ValueRef::Integer(number @ 0..=1)) => (number == 1).into(),
-        (Shape::Bytes, ValueRef::Blob(bytes) | ValueRef::Text(bytes)) => Bytes::from(bytes.to_vec()).into(),
+        (Shape::Bytes, ValueRef::Blob(bytes) | ValueRef::Text(bytes)) => {
+            Bytes::from(bytes.to_vec()).into()
+        }
         _ => return None,
     })
 }
