@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Answer, Call, Fault, Group};
+use super::{Answer, Fault, Group};
 use crate::cache;
-use crate::effects::{self, Request};
+use crate::effects::capability::{Kinds, Touch};
+use crate::effects::{self, Gate, Request};
 use crate::machine::{Loaded, on_large_stack};
-use crate::primitives;
 use crate::value::{Crash, List, Ref, Resource, Value};
 
 pub static GROUP: Group = primitives! {
@@ -24,7 +24,7 @@ pub static GROUP: Group = primitives! {
     "version" "() Text" => || env!("CARGO_PKG_VERSION"),
     "bundled" "(Text) Text?" => bundled,
     "bundled_paths" "() List<Text>" => || bundle().iter().map(|file| file.0).collect::<List>(),
-    "is_terminal" "() Boolean" needs "console" => || std::io::stdout().is_terminal(),
+    "is_terminal" "() Boolean" needs "console" => is_terminal,
     "executable" "() Text" needs "process" => executable,
     "load" "(Bytes) std.host.Runnable ! HostError" needs "process" => load,
     "outline" "(std.host.Runnable) Text" needs "process" => outline,
@@ -97,17 +97,26 @@ fn host_error(detail: impl ToString) -> Fault {
     Fault::Failure(Value::record([detail.to_string().into()]))
 }
 
-fn executable() -> Result<String, Crash> {
+fn is_terminal(mut gate: Gate) -> Answer<Value> {
+    gate.pass(&[Touch::of(Kinds::CONSOLE)], |gate| {
+        Ok(!gate.machine.effects.streams.is_captured() && std::io::stdout().is_terminal())
+    })
+}
+
+fn executable(mut gate: Gate) -> Answer<String> {
+    gate.require_all_of(Kinds::PROCESS)?;
     let path = std::env::current_exe();
     let path = path.map_err(|error| Crash(format!("this binary cannot be found: {error}")))?;
     Ok(path.to_string_lossy().into_owned())
 }
 
-fn load(bytecode: &[u8]) -> Answer<Value> {
+fn load(mut gate: Gate, bytecode: &[u8]) -> Answer<Value> {
+    gate.require_all_of(Kinds::PROCESS)?;
     Ok(runnable(Loaded::from_json(bytecode).map_err(host_error)?, false))
 }
 
-fn outline(program: Ref<'_>) -> Answer<String> {
+fn outline(mut gate: Gate, program: Ref<'_>) -> Answer<String> {
+    gate.require_all_of(Kinds::PROCESS)?;
     let program = &resource::<Runnable>(program)?.loaded.program;
     let tests = program.tests.iter().map(|test| {
         let function = &program.functions[test.callee];
@@ -125,8 +134,8 @@ fn outline(program: Ref<'_>) -> Answer<String> {
 }
 
 /// Reads a request, and flushes what the caller has printed before the other program prints.
-fn admit(call: &mut Call<'_>, request: &str) -> Answer<Request> {
-    effects::streams::flush(call.machine)?;
+fn admit(gate: &mut Gate, request: &str) -> Answer<Request> {
+    effects::flush(gate.machine)?;
     let request = serde_json::from_str(request);
     Ok(request.map_err(|error| Crash(format!("the request is not valid: {error}")))?)
 }
@@ -138,36 +147,42 @@ fn run(loaded: &Loaded, request: &Request) -> String {
     serde_json::to_string(&report).expect("a report is plain data")
 }
 
-fn execute(mut call: Call<'_>, program: Ref<'_>, request: &str) -> Answer<String> {
-    Ok(run(&resource::<Runnable>(program)?.loaded, &admit(&mut call, request)?))
+fn execute(mut gate: Gate, program: Ref<'_>, request: &str) -> Answer<String> {
+    gate.require_all_of(Kinds::PROCESS)?;
+    Ok(run(&resource::<Runnable>(program)?.loaded, &admit(&mut gate, request)?))
 }
 
-fn start(mut call: Call<'_>, program: Ref<'_>, request: &str) -> Answer<Value> {
+fn start(mut gate: Gate, program: Ref<'_>, request: &str) -> Answer<Value> {
+    gate.require_all_of(Kinds::PROCESS)?;
     let loaded = resource::<Runnable>(program)?.loaded.clone();
     let retire = Arc::<AtomicBool>::default();
-    let request = Request { retire: Some(retire.clone()), ..admit(&mut call, request)? };
+    let request = Request { retire: Some(retire.clone()), ..admit(&mut gate, request)? };
     let (sender, report) = mpsc::channel();
     let thread = std::thread::Builder::new().spawn(move || sender.send(run(&loaded, &request)));
     thread.map_err(|error| Crash(format!("a thread cannot be started: {error}")))?;
     Ok(Value::resource(Rc::new(Background { retire, report })))
 }
 
-fn wait(started: Ref<'_>, milliseconds: i64) -> Answer<Option<String>> {
+fn wait(mut gate: Gate, started: Ref<'_>, milliseconds: i64) -> Answer<Option<String>> {
+    gate.require_all_of(Kinds::PROCESS)?;
     let patience = Duration::from_millis(milliseconds.max(0).cast_unsigned());
     Ok(resource::<Background>(started)?.report.recv_timeout(patience).ok())
 }
 
-fn retire(started: Ref<'_>) -> Answer<()> {
+fn retire(mut gate: Gate, started: Ref<'_>) -> Answer<()> {
+    gate.require_all_of(Kinds::PROCESS)?;
     resource::<Background>(started)?.retire.store(true, Ordering::SeqCst);
     Ok(())
 }
 
-fn recall(key: &str) -> Option<Value> {
-    let (loaded, note) = is_built_in().then(|| cache::open(key))??;
-    Some(Value::record([runnable(loaded, true), note.into()]))
+fn recall(mut gate: Gate, key: &str) -> Answer<Option<Value>> {
+    gate.require_all_of(Kinds::PROCESS)?;
+    let entry = is_built_in().then(|| cache::open(key)).flatten();
+    Ok(entry.map(|(loaded, note)| Value::record([runnable(loaded, true), note.into()])))
 }
 
-fn remember(program: Ref<'_>, key: &str, note: &str) -> Answer<()> {
+fn remember(mut gate: Gate, program: Ref<'_>, key: &str, note: &str) -> Answer<()> {
+    gate.require_all_of(Kinds::PROCESS)?;
     let Runnable { loaded, is_cached } = resource(program)?;
     if is_built_in() && (!is_cached || loaded.has_new_code()) {
         cache::store(key, note, loaded);
@@ -175,10 +190,12 @@ fn remember(program: Ref<'_>, key: &str, note: &str) -> Answer<()> {
     Ok(())
 }
 
-fn write_executable(program: Ref<'_>, target: &str) -> Answer<()> {
+fn write_executable(mut gate: Gate, program: Ref<'_>, target: &str) -> Answer<()> {
+    gate.require_all_of(Kinds::PROCESS)?;
     attachment::write(&resource::<Runnable>(program)?.loaded, target.as_ref()).map_err(host_error)
 }
 
-fn attached() -> Option<Value> {
-    Some(runnable(is_built_in().then(attachment::read)??, false))
+fn attached(mut gate: Gate) -> Answer<Option<Value>> {
+    gate.require_all_of(Kinds::PROCESS)?;
+    Ok(is_built_in().then(attachment::read).flatten().map(|loaded| runnable(loaded, false)))
 }

@@ -52,6 +52,7 @@ mod console;
 mod environment;
 mod filesystem;
 pub mod foreign;
+pub mod host;
 mod http;
 mod process;
 pub mod python;
@@ -123,6 +124,7 @@ static GROUPS: &[&Group] = &[
     &console::GROUP,
     &environment::GROUP,
     &filesystem::GROUP,
+    &host::GROUP,
     &http::GROUP,
     &process::GROUP,
     &python::GROUP,
