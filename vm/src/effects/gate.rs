@@ -140,6 +140,19 @@ impl Gate<'_> {
         outcome
     }
 
+    /// For a power that no scope, clause or recording can hold, such as running another program.
+    pub fn require_all_of(&mut self, kinds: Kinds) -> Outcome<()> {
+        let effects = &self.machine.effects;
+        let is_held = effects.grant.has_clauses() || effects.replay.is_some();
+        if effects.tasks.current.grant.is_unlimited(kinds) && !is_held {
+            return Ok(());
+        }
+        let (name, wanted) = (&self.instance().name, kinds.name());
+        Err(self.crash_openly(format!(
+            "`{name}` needs `{wanted}` without a scope, in a run without budgets, guards or a replay"
+        )))
+    }
+
     /// Where the path leads. The disk is consulted only when a scope could tell the difference.
     pub fn locate(&self, path: &str, kinds: Kinds, last: LastLink) -> Place {
         let effects = &self.machine.effects;

@@ -22,6 +22,7 @@ pub static GROUP: Group = primitives! {
     "read_bytes" "(Text) Bytes ! FileError" needs "filesystem.read" => read_bytes,
     "read_lines" "(Text, Integer) Lines ! FileError" needs "filesystem.read" => read_lines,
     "exists" "(Text) Boolean" needs "filesystem.read" => exists,
+    "is_link" "(Text) Boolean" needs "filesystem.read" => is_link,
     "inspect" "(Text) Entry ! FileError" needs "filesystem.read" => inspect,
     "modified" "(Text) Instant ! FileError" needs "filesystem.read" => modified,
     "list" "(Text) List<Text> ! FileError" needs "filesystem.read" => list,
@@ -101,6 +102,14 @@ fn read_lines(gate: Gate, path: &str, position: i64) -> Answer<Value> {
 
 fn exists(gate: Gate, path: &str) -> Answer<Value> {
     reading(gate, path, |place| Ok(place.status().is_ok()))
+}
+
+fn is_link(gate: Gate, path: &str) -> Answer<Value> {
+    // The system would follow a link that has a separator after it.
+    let bare = Some(path.trim_end_matches('/')).filter(|bare| !bare.is_empty()).unwrap_or(path);
+    touching(gate, Kinds::READ, bare, LastLink::Keep, |place| {
+        Ok(files::link_status(place).is_ok_and(|status| files::kind(&status) == FileType::Symlink))
+    })
 }
 
 fn inspect(gate: Gate, path: &str) -> Answer<Value> {
