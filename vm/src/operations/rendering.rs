@@ -2,7 +2,7 @@
 
 use super::Known;
 use crate::bytecode::{Layout, Shape, TypeId};
-use crate::machine::{Machine, Outcome};
+use crate::machine::{Machine, Outcome, open_failure};
 use crate::primitives::calendar;
 use crate::value::{Draft, Handle, Ref, Text, Value, Word};
 
@@ -108,6 +108,10 @@ impl Writer<'_> {
                     known => self.known(known, value),
                 },
                 Shape::Opaque => self.known(Known::of(types, id), value),
+                Shape::Failure => {
+                    let (id, error) = open_failure(value);
+                    self.value(id, error, is_nested)?;
+                }
                 shape => self.plain(shape, value),
             }
             return Ok(());
@@ -133,7 +137,7 @@ impl Writer<'_> {
                 let name = &self.machine.program.functions[value.variant() as u32].name;
                 self.out.put(&format!("<function {name}>"));
             }
-            _ => self.out.put("<failure>"),
+            _ => unreachable!("`value` writes the other shapes"),
         }
     }
 
