@@ -4,8 +4,9 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use sha2::{Digest, Sha256};
 
-use super::{Answer, Fault, Group};
-use crate::value::{Text, Value};
+use super::list::bounds;
+use super::{Answer, Fault, Group, Saturated};
+use crate::value::{Bytes, Crash, List, Text, Value, check_size};
 
 pub(super) static BYTES: Group = primitives! {
     "std.prelude.Bytes.";
@@ -15,6 +16,11 @@ pub(super) static BYTES: Group = primitives! {
     "to_text" "(Bytes) Text ! InvalidEncoding" => to_text,
     "to_base64" "(Bytes) Text" => to_base64,
     "sha256" "(Bytes) Text" => |bytes: &[u8]| format!("{:x}", Sha256::digest(bytes)),
+    "at" "(Bytes, Integer) Integer?" =>
+        |bytes: &[u8], index: Saturated| bytes.get(index.0 as usize).map(|&byte| i64::from(byte)),
+    "slice" "(Bytes, Integer, Integer) Bytes" =>
+        |bytes: &[u8], start, stop| Bytes::from(bytes[bounds(start, stop, bytes.len())].to_vec()),
+    "to_integers" "(Bytes) List<Integer>" => to_integers,
 };
 
 /// Writes padding, and reads with or without it.
@@ -31,6 +37,11 @@ pub(super) fn invalid_encoding(detail: impl ToString) -> Fault {
 
 fn to_text(bytes: &[u8]) -> Answer<Text> {
     str::from_utf8(bytes).map(Text::new).map_err(invalid_encoding)
+}
+
+fn to_integers(bytes: &[u8]) -> Result<List, Crash> {
+    check_size(bytes.len() * 8)?;
+    Ok(bytes.iter().map(|&byte| i64::from(byte)).collect())
 }
 
 pub(super) fn to_base64(bytes: &[u8]) -> String {

@@ -87,6 +87,17 @@ fn moved(date: Ref<'_>, days: i64, by: fn(i64, i64) -> Option<i64>) -> Result<Va
     fitted(by(days_of(date)?, days)).map(date_at)
 }
 
+/// The same day in another month, or that month's last.
+pub(super) fn plus_months(date: Ref<'_>, months: i64) -> Result<Value, Crash> {
+    let [year, month, day] = civil(days_of(date)?);
+    let start = |later: i64| {
+        let month = (year * 12 + month - 1 + later).checked_add(months)?;
+        day_number([month.div_euclid(12), month.rem_euclid(12) + 1, 1])
+    };
+    let (first, next) = (fitted(start(0))?, fitted(start(1))?);
+    Ok(date_at(first + day.min(next - first) - 1))
+}
+
 fn days_until(date: Ref<'_>, other: Ref<'_>) -> Result<i64, Crash> {
     fitted(days_of(other)?.checked_sub(days_of(date)?))
 }

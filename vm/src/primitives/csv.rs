@@ -1,6 +1,7 @@
 //! `std.csv`. The reader is our own because the library's rules are stricter than CSV crates':
 //! a quote that never closes is an error, and lines are counted for every kind of break.
 
+use super::csv_records::decode;
 use super::{Answer, Fault, Group};
 use crate::value::{Crash, Draft, Handle, Items, List, Map, Text, Value};
 
@@ -11,13 +12,28 @@ pub(super) static CSV: Group = primitives! {
     "parse" "(Text) List<CsvRow> ! CsvError" => |text: &Text| parse(text, b','),
     "parse_without_header" "(Text) List<List<Text>> ! CsvError" => |text: &Text| records(text, b','),
     "render" "(List<Text>, List<List<Text>>) Text" => |header, rows| render(header, rows, b','),
+    "parse_with" "(Text, Text) List<CsvRow> ! CsvError" =>
+        |text: &Text, between: &str| parse(text, separator(between)?),
+    "parse_without_header_with" "(Text, Text) List<List<Text>> ! CsvError" =>
+        |text: &Text, between: &str| records(text, separator(between)?),
+    "decode_with" "(Text, Text) List<A> ! CsvError" =>
+        |call, text: &Text, between: &str| decode(call, text, separator(between)?),
+    "render_with" "(List<Text>, List<List<Text>>, Text) Text" =>
+        |header, rows, between: &str| render(header, rows, separator(between)?),
 };
 
-fn malformed(line: usize, detail: String) -> Fault {
+fn separator(text: &str) -> Result<u8, Crash> {
+    match text.as_bytes() {
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err(Crash("a separator is one ASCII character, and no quote or line break")),
+    }
+}
+
+pub(super) fn malformed(line: usize, detail: String) -> Fault {
     Fault::Failure(Value::variant(0, [line.into(), detail.into()]))
 }
 
-struct Reader<'a> {
+pub(super) struct Reader<'a> {
     text: &'a Text,
     separator: u8,
     offset: usize,
@@ -27,13 +43,35 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a Text, separator: u8) -> Self {
+    pub fn new(text: &'a Text, separator: u8) -> Self {
         let offset = text.len() - text.strip_prefix('\u{FEFF}').unwrap_or(text).len();
         Reader { text, separator, offset, line: 1, width: 0 }
     }
 
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.offset..]
+    }
+
+    pub fn header(&mut self) -> Answer<(usize, List)> {
+        let (line, header) = self.record()?.ok_or(Fault::Failure(Value::bare(1)))?;
+        if header.len() == 1 {
+            check_separator(line, &header.items().at(0).text(), self.separator)?;
+        }
+        Ok((line, header))
+    }
+
+    /// The next record, which must be as wide as the header.
+    pub fn row(&mut self, width: usize) -> Answer<Option<(usize, List)>> {
+        match self.record()? {
+            Some((line, cells)) if cells.len() != width => {
+                let found = cells.len();
+                Err(malformed(
+                    line,
+                    format!("the row has {found} cells, but the header has {width}"),
+                ))
+            }
+            row => Ok(row),
+        }
     }
 
     /// The next record that is not an empty line, and the line where it starts.
@@ -106,23 +144,13 @@ fn records(text: &Text, separator: u8) -> Answer<List> {
 
 fn parse(text: &Text, separator: u8) -> Answer<List> {
     let mut reader = Reader::new(text, separator);
-    let (line, header) = reader.record()?.ok_or(Fault::Failure(Value::bare(1)))?;
-    if header.len() == 1 {
-        check_separator(line, &header.items().at(0).text(), separator)?;
-    }
+    let (_, header) = reader.header()?;
     let mut columns = Map::new(false, false);
     for (index, name) in header.items().iter().enumerate() {
         columns.update(name, |first| first.unwrap_or(index.into()));
     }
     let mut rows = List::new();
-    while let Some((line, cells)) = reader.record()? {
-        if cells.len() != header.len() {
-            let (found, wanted) = (cells.len(), header.len());
-            return Err(malformed(
-                line,
-                format!("the row has {found} cells, but the header {wanted}"),
-            ));
-        }
+    while let Some((line, cells)) = reader.row(header.len())? {
         rows.push(Value::record([line.into(), columns.view().owned(), cells.into()]));
     }
     Ok(rows)

@@ -61,6 +61,10 @@ mod server;
 pub mod sqlite;
 mod tasks;
 mod csv;
+mod csv_records;
+mod encoding;
+mod math;
+mod zones;
 pub mod json;
 mod list;
 mod map;
@@ -120,6 +124,13 @@ static GROUPS: &[&Group] = &[
     &json::JSON,
     &path::PATH,
     &regex::REGEX,
+    &runtime::COLLECTIONS,
+    &math::MATH,
+    &math::BITS,
+    &math::NUMBERS,
+    &encoding::ENCODING,
+    &encoding::UNICODE,
+    &zones::ZONES,
     &clock::GROUP,
     &console::GROUP,
     &environment::GROUP,

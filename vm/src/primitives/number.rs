@@ -25,6 +25,8 @@ pub(super) static DECIMAL: Group = primitives! {
     "absolute" "(Decimal) Decimal" => Decimal::absolute,
     "at_least" "(Decimal, Decimal) Decimal" => at_least::<Decimal>,
     "at_most" "(Decimal, Decimal) Decimal" => at_most::<Decimal>,
+    "floor" "(Decimal) Integer" => Decimal::floor,
+    "ceiling" "(Decimal) Integer" => |number: Decimal| Integer::from(0i64).minus(&number.negated().floor()),
 };
 
 pub(super) static FLOAT: Group = primitives! {
@@ -36,6 +38,8 @@ pub(super) static FLOAT: Group = primitives! {
     "absolute" "(Float) Float" => f64::abs,
     "at_least" "(Float, Float) Float" => at_least::<f64>,
     "at_most" "(Float, Float) Float" => at_most::<f64>,
+    "floor" "(Float) Integer" => |float: f64| truncated(float.floor()),
+    "ceiling" "(Float) Integer" => |float: f64| truncated(float.ceil()),
 };
 
 fn at_least<T: PartialOrd>(number: T, other: T) -> T {

@@ -1,12 +1,12 @@
 //! `std.regex`, and the cache of compiled patterns.
 
 use foldhash::HashMap;
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::text::span;
 use super::{Answer, Call, Group};
 use crate::machine::Outcome;
-use crate::value::{Draft, List, Text};
+use crate::value::{Draft, List, Map, Text};
 
 pub(super) static REGEX: Group = primitives! {
     "std.regex.";
@@ -15,6 +15,10 @@ pub(super) static REGEX: Group = primitives! {
     "Pattern.replace_all" "(Text, Text, Text) Text" => replace_all,
     "Pattern.split" "(Text, Text) List<Text>" => split,
     "problem" "(Text) Text?" => problem,
+    "Pattern.is_found_in" "(Text, Text) Boolean" => is_found_in,
+    "Pattern.all_captures" "(Text, Text) List<List<Text>>" => all_captures,
+    "Pattern.named_captures" "(Text, Text) Map<Text, Text>?" => named_captures,
+    "escape" "(Text) Text" => regex::escape,
 };
 
 /// A program that builds ever new patterns starts afresh at this many.
@@ -74,11 +78,31 @@ fn find_all(call: Call<'_>, pattern: &str, text: &Text) -> Outcome<List> {
     })
 }
 
+fn is_found_in(call: Call<'_>, pattern: &str, text: &str) -> Outcome<bool> {
+    with_regex(call, pattern, Reach::Anywhere, |regex| regex.is_match(text))
+}
+
+fn numbered(text: &Text, groups: Captures<'_>) -> List {
+    groups.iter().skip(1).map(|group| text.copy_of(group.map_or(0..0, |it| it.range()))).collect()
+}
+
 fn captures(call: Call<'_>, pattern: &str, text: &Text) -> Outcome<Option<List>> {
+    with_regex(call, pattern, Reach::Anywhere, |regex| Some(numbered(text, regex.captures(text)?)))
+}
+
+fn all_captures(call: Call<'_>, pattern: &str, text: &Text) -> Outcome<List> {
+    with_regex(call, pattern, Reach::Anywhere, |regex| {
+        regex.captures_iter(text).map(|groups| numbered(text, groups)).collect()
+    })
+}
+
+fn named_captures(call: Call<'_>, pattern: &str, text: &Text) -> Outcome<Option<Map>> {
     with_regex(call, pattern, Reach::Anywhere, |regex| {
         let groups = regex.captures(text)?;
-        let ranges = groups.iter().skip(1).map(|group| group.map_or(0..0, |it| it.range()));
-        Some(ranges.map(|range| text.copy_of(range)).collect())
+        let named = regex.capture_names().zip(groups.iter());
+        Some(
+            named.filter_map(|(name, group)| Some((name?, text.copy_of(group?.range())))).collect(),
+        )
     })
 }
 

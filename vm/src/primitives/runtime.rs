@@ -1,9 +1,10 @@
-//! The pure primitives that the emitter binds itself, for queries, abilities and test reports.
+//! The pure primitives that the emitter binds itself, for queries, abilities and test reports,
+//! and those of `std.collections`.
 
-use super::{Answer, Call, Group, Key, list};
+use super::{Answer, Call, Group, Key, Saturated, list};
 use crate::machine::Outcome;
 use crate::operations::{self, compare_values, sorted_by};
-use crate::value::{Crash, Items, List, Map, Ref, Value};
+use crate::value::{Crash, Items, List, Map, Ref, Value, check_size};
 
 pub(super) static RUNTIME: Group = primitives! {
     "std.runtime.";
@@ -14,6 +15,22 @@ pub(super) static RUNTIME: Group = primitives! {
     "sort_by" "(List<A>, List<K>, Boolean) List<A>" => sort_by,
     "group" "(Map<K, List<A>>, K, A) Map<K, List<A>>" => group,
 };
+
+pub(super) static COLLECTIONS: Group = primitives! {
+    "std.collections.";
+    "show" "(A) Text" => show,
+    "filled" "(A, Integer) List<A>" => filled,
+    "item_at" "(List<A>, Integer) A" => item_at,
+};
+
+fn filled(item: Ref<'_>, length: Saturated) -> Result<List, Crash> {
+    let length = check_size(length.clamped(usize::MAX / 8) * 8)? / 8;
+    Ok(List::of(std::iter::repeat_n(item, length), item.is_raw()))
+}
+
+fn item_at(items: Items<'_>, index: Saturated) -> Result<Ref<'_>, Crash> {
+    items.get(index.0 as usize).ok_or(Crash("the list has no such item"))
+}
 
 fn show(call: Call<'_>, value: Ref<'_>) -> Outcome<String> {
     let id = call.parameter(0);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 
+use super::list::bounds;
 use super::{Answer, Fault, Group, Saturated, regex};
 use crate::operations::parse_float;
 use crate::value::{Bytes, Crash, Decimal, Draft, Integer, List, Text, Value, check_size};
@@ -38,6 +39,14 @@ pub(super) static TEXT: Group = primitives! {
     "to_decimal" "(Text) Decimal ! InvalidNumber" => |text: &Text| parsed(text, Decimal::parse(text, false)),
     "to_float" "(Text) Float ! InvalidNumber" => |text: &Text| parsed(text, parse_float(text)),
     "to_bytes" "(Text) Bytes" => |text: &str| Bytes::from(text.as_bytes().to_vec()),
+    "slice" "(Text, Integer, Integer) Text" => slice,
+    "last_index_of" "(Text, Text) Integer?" => last_index_of,
+    "without_prefix" "(Text, Text) Text" =>
+        |text, prefix: &str| keep(text, |text| text.strip_prefix(prefix).unwrap_or(text)),
+    "without_suffix" "(Text, Text) Text" =>
+        |text, suffix: &str| keep(text, |text| text.strip_suffix(suffix).unwrap_or(text)),
+    "split_once" "(Text, Text) Pair<Text, Text>?" => split_once,
+    "words" "(Text) List<Text>" => words,
 };
 
 /// Below this length, looking at each place is faster than preparing a search.
@@ -203,6 +212,26 @@ fn take(text: Text, length: Saturated) -> Text {
 fn skip(text: Text, length: Saturated) -> Text {
     let stop = text.characters();
     text.slice(length.clamped(stop)..stop)
+}
+
+fn slice(text: Text, start: Saturated, stop: Saturated) -> Text {
+    let range = bounds(start, stop, text.characters());
+    text.slice(range)
+}
+
+fn last_index_of(text: &Text, part: &str) -> Option<usize> {
+    let offset = memmem::rfind(text.as_bytes(), part.as_bytes())?;
+    Some(text.characters() - text[offset..].chars().count())
+}
+
+fn split_once(text: Text, separator: &str) -> Option<Value> {
+    let offset = find(&text, separator)?;
+    let (before, after) = (text.copy_of(0..offset), offset + separator.len()..text.len());
+    Some(Value::record([before.into(), text.slice_bytes(after).into()]))
+}
+
+fn words(text: &Text) -> List {
+    text.split_whitespace().map(|word| text.copy_of(span(text, word))).collect()
 }
 
 fn reversed(text: &str) -> Draft {

@@ -372,6 +372,12 @@ impl Decimal {
         signed(whole, self.is_negative()).into()
     }
 
+    /// Toward minus infinity.
+    pub fn floor(self) -> Integer {
+        let has_fraction = self.reduced().1 > 0;
+        self.truncated().minus(&i64::from(self.is_negative() && has_fraction).into())
+    }
+
     /// The nearest Float.
     pub fn to_float(self) -> Result<f64, Crash> {
         let Decimal { coefficient, scale } = self;

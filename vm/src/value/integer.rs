@@ -190,19 +190,13 @@ impl Integer {
     /// Reads an optional sign and ASCII digits.
     #[inline]
     pub fn parse(text: &str) -> Option<Integer> {
-        let digits = text.strip_prefix(['+', '-']).unwrap_or(text).as_bytes();
-        if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
-            return None;
-        }
-        let is_negative = text.starts_with('-');
-        if digits.len() <= 18 {
-            let number = digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-            return Some(Integer::from(if is_negative { -number } else { number }));
-        }
-        // A digit is more than three bits.
-        check_bits(digits.len() as u64 * 3).ok()?;
-        let number = parse_digits(digits);
-        Some(Integer::from(if is_negative { -number } else { number }))
+        Integer::parse_in_base(text, 10)
+    }
+
+    /// The base is from 2 to 36.
+    #[inline]
+    pub fn parse_in_base(text: &str, base: u32) -> Option<Integer> {
+        i64::from_str_radix(text, base).map(Integer::from).ok().or_else(|| parse_big(text, base))
     }
 
     /// Appends the digits.
@@ -215,13 +209,24 @@ impl Integer {
     }
 }
 
+#[inline(never)]
+fn parse_big(text: &str, base: u32) -> Option<Integer> {
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text).as_bytes();
+    if digits.is_empty() || !digits.iter().all(|&byte| char::from(byte).is_digit(base)) {
+        return None;
+    }
+    check_bits(digits.len() as u64 * u64::from(base.ilog2())).ok()?;
+    let number = parse_digits(digits, base);
+    Some(Integer::from(if text.starts_with('-') { -number } else { number }))
+}
+
 /// By halves, since `BigInt`'s own parser takes quadratic time.
-fn parse_digits(digits: &[u8]) -> BigInt {
+fn parse_digits(digits: &[u8], base: u32) -> BigInt {
     if digits.len() <= 4096 {
-        return BigInt::parse_bytes(digits, 10).expect("the digits were checked");
+        return BigInt::parse_bytes(digits, base).expect("the digits were checked");
     }
     let (high, low) = digits.split_at(digits.len() / 2);
-    parse_digits(high) * BigInt::from(10).pow(low.len() as u32) + parse_digits(low)
+    parse_digits(high, base) * BigInt::from(base).pow(low.len() as u32) + parse_digits(low, base)
 }
 
 impl From<i64> for Integer {

@@ -154,7 +154,10 @@ impl<'a> Decoder<'a> {
             (Node::List(item), b'[') => self.list(*item),
             (Node::Map { key: Some(key), value, .. }, b'{') => self.map(*key, *value),
             (Node::Any { object, array }, next) => self.any(*object, *array, next),
-            (Node::Refined { base, refinement }, _) => self.refined(*base, *refinement),
+            (Node::Refined { base, .. }, _) => {
+                let value = self.part(*base)?;
+                self.check(node, &value).map(|()| value)
+            }
             (_, next) => self.other(node, next),
         }
     }
@@ -190,7 +193,7 @@ impl<'a> Decoder<'a> {
             (Node::Unsupported, _) => return Err(self.machine.crash(UNSUPPORTED).into()),
             _ => (None, self.skip()?),
         };
-        value.ok_or_else(|| mismatch(expectation(node), found))
+        value.ok_or_else(|| mismatch(node.expectation(), found))
     }
 
     fn any(&mut self, object: Part, array: Part, next: u8) -> Decoded {
@@ -208,28 +211,11 @@ impl<'a> Decoder<'a> {
         Ok(Value::variant(variant, [self.value(node)?]))
     }
 
+    /// Checks a value against the node's refinements.
     #[inline(never)]
-    fn refined(&mut self, base: Part, refinement: Option<u32>) -> Decoded {
-        self.machine.check_stack()?;
-        let value = self.part(base)?;
-        self.check(refinement, &value)?;
-        Ok(value)
-    }
-
-    fn check(&mut self, refinement: Option<u32>, value: &Value) -> Decoded<()> {
-        let Some(refinement) = refinement else { return Ok(()) };
-        let verdict = self.machine.call_back(refinement, [value.view()])?;
-        let Some(detail) = verdict.view().present() else { return Ok(()) };
-        let misfit = Misfit::Constraint(detail.text().to_string());
-        Err(Box::new(Trouble::Misfit { steps: Vec::new(), misfit }))
-    }
-
-    /// Checks a key against the refinements of a subtype of Text.
-    fn check_key(&mut self, part: Part, key: &Value) -> Decoded<()> {
-        let Node::Refined { base, refinement } = *self.plan.node(part) else { return Ok(()) };
-        self.machine.check_stack()?;
-        self.check_key(base, key)?;
-        self.check(refinement, key)
+    fn check(&mut self, node: &Node, value: &Value) -> Decoded<()> {
+        let Some(detail) = node.violation(self.machine, value)? else { return Ok(()) };
+        Err(Box::new(Trouble::Misfit { steps: Vec::new(), misfit: Misfit::Constraint(detail) }))
     }
 
     #[inline]
@@ -292,7 +278,9 @@ impl<'a> Decoder<'a> {
         while self.scanner.has_next(b'}', map.is_empty())? {
             let name = self.scanner.key()?;
             let key = Value::from(&*name);
-            let value = self.part(part).and_then(|it| self.check_key(key_part, &key).map(|()| it));
+            let value = self
+                .part(part)
+                .and_then(|it| self.check(self.plan.node(key_part), &key).map(|()| it));
             match value {
                 Ok(value) => {
                     misfits.as_mut().map(|misfits| misfits.remove(&*name));
@@ -416,25 +404,5 @@ impl<'a> Decoder<'a> {
             }
         }
         Ok(())
-    }
-}
-
-/// What a `Mismatch` says was expected.
-fn expectation(node: &Node) -> &str {
-    match node {
-        Node::Integer => "Integer",
-        Node::Decimal => "Decimal",
-        Node::Float => "Float",
-        Node::Boolean => "Boolean",
-        Node::Text => "Text",
-        Node::Bytes => "Bytes as base64",
-        Node::Date => "a date",
-        Node::Instant => "an instant",
-        Node::Duration => "a Duration in milliseconds",
-        Node::List(_) | Node::Set(_) => "List",
-        Node::Map { .. } => "Map",
-        Node::Pair(_) => "Pair",
-        Node::Record(Object { name, .. }) | Node::Sum { name, .. } => name,
-        Node::Any { .. } | Node::Maybe(_) | Node::Refined { .. } | Node::Unsupported => "a value",
     }
 }

@@ -2,7 +2,7 @@
 
 mod decode;
 mod encode;
-mod plan;
+pub(super) mod plan;
 mod scan;
 
 pub(super) use plan::Plan;

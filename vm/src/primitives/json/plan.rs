@@ -5,11 +5,12 @@ use foldhash::HashMap;
 use super::Naming;
 use super::encode::write_string;
 use crate::bytecode::{Field, FunctionId, Layout, Shape, TypeId, Types};
+use crate::machine::{Machine, Outcome};
 use crate::operations::Known;
-use crate::value::Draft;
+use crate::value::{Draft, Value};
 
 /// The variants of `JsonValue`.
-pub(super) mod any {
+pub mod any {
     pub const OBJECT: usize = 0;
     pub const ARRAY: usize = 1;
     pub const TEXT: usize = 2;
@@ -20,17 +21,17 @@ pub(super) mod any {
 
 /// A node for each type that the first one holds.
 pub struct Plan {
-    pub(super) nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
 }
 
 /// Where a part's node is.
 #[derive(Clone, Copy)]
-pub(super) struct Part {
+pub struct Part {
     pub node: u32,
     pub is_raw: bool,
 }
 
-pub(super) enum Node {
+pub enum Node {
     Integer,
     Decimal,
     Float,
@@ -60,24 +61,24 @@ pub(super) enum Node {
         name: String,
         variants: Vec<Object>,
     },
-    /// A subtype, or a type with refinements.
+    /// A subtype, or a type with refinements: those of its bases first. `base` has none.
     Refined {
         base: Part,
-        refinement: Option<FunctionId>,
+        refinements: Vec<FunctionId>,
     },
     /// A function, a range or a connection.
     Unsupported,
 }
 
 /// A record or a variant.
-pub(super) struct Object {
+pub struct Object {
     pub name: String,
     /// The name as a JSON string.
     pub quoted: String,
     pub members: Vec<Member>,
 }
 
-pub(super) struct Member {
+pub struct Member {
     pub key: String,
     /// The key as a JSON string, between a comma and a colon.
     pub prefix: String,
@@ -103,18 +104,19 @@ impl Plan {
         planner.part(root);
         let mut nodes = Vec::new();
         while let Some(&(id, is_refined)) = planner.wanted.get(nodes.len()) {
-            nodes.push(if is_refined {
-                Node::Refined { base: planner.index(id, false), refinement: types[id].refinement }
-            } else {
-                planner.node(id)
-            });
+            nodes.push(if is_refined { planner.refined(id) } else { planner.node(id) });
         }
         Plan { nodes }
     }
 
     #[inline]
-    pub(super) fn node(&self, part: Part) -> &Node {
+    pub fn node(&self, part: Part) -> &Node {
         &self.nodes[part.node as usize]
+    }
+
+    #[inline]
+    pub fn unrefined<'a>(&'a self, node: &'a Node) -> &'a Node {
+        if let Node::Refined { base, .. } = node { self.node(*base) } else { node }
     }
 }
 
@@ -128,13 +130,23 @@ impl Planner<'_> {
     }
 
     fn part(&mut self, id: TypeId) -> Part {
-        self.index(id, self.types[id].refinement.is_some())
+        self.index(id, self.types[id].refinement.is_some() || self.types[id].base != id)
+    }
+
+    fn refined(&mut self, id: TypeId) -> Node {
+        let types = self.types;
+        let chain = std::iter::successors(Some(id), |&id| match types[id].shape {
+            Shape::Subtype(base) => Some(base),
+            _ => None,
+        });
+        let mut refinements: Vec<_> = chain.filter_map(|id| types[id].refinement).collect();
+        refinements.reverse();
+        Node::Refined { base: self.index(types[id].base, false), refinements }
     }
 
     fn node(&mut self, id: TypeId) -> Node {
         let types = self.types;
         match (&types[id].shape, Known::of(types, id)) {
-            (Shape::Subtype(base), _) => Node::Refined { base: self.part(*base), refinement: None },
             (Shape::Maybe(item), _) => Node::Maybe(self.part(*item)),
             (_, Some(Known::Date)) => Node::Date,
             (_, Some(Known::Instant)) => Node::Instant,
@@ -202,6 +214,42 @@ fn key_of(name: &str, naming: Naming) -> String {
                 key.extend(letters.next().into_iter().flat_map(char::to_uppercase).chain(letters));
             }
             key
+        }
+    }
+}
+
+impl Node {
+    /// The first condition of the node's type that the value breaks.
+    #[inline]
+    pub fn violation(&self, machine: &mut Machine, value: &Value) -> Outcome<Option<String>> {
+        let Node::Refined { refinements, .. } = self else { return Ok(None) };
+        for &refinement in refinements {
+            if let Some(detail) = machine.call_back(refinement, [value.view()])?.view().present() {
+                return Ok(Some(detail.text().to_string()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What a `Mismatch` says was expected.
+    pub fn expectation(&self) -> &str {
+        match self {
+            Node::Integer => "Integer",
+            Node::Decimal => "Decimal",
+            Node::Float => "Float",
+            Node::Boolean => "Boolean",
+            Node::Text => "Text",
+            Node::Bytes => "Bytes as base64",
+            Node::Date => "a date",
+            Node::Instant => "an instant",
+            Node::Duration => "a Duration in milliseconds",
+            Node::List(_) | Node::Set(_) => "List",
+            Node::Map { .. } => "Map",
+            Node::Pair(_) => "Pair",
+            Node::Record(Object { name, .. }) | Node::Sum { name, .. } => name,
+            Node::Any { .. } | Node::Maybe(_) | Node::Refined { .. } | Node::Unsupported => {
+                "a value"
+            }
         }
     }
 }
