@@ -22,7 +22,7 @@ pub struct Streams {
     errors: Vec<u8>,
     /// The size at which `output` is flushed; `None` until the first write.
     threshold: Option<usize>,
-    is_captured: bool,
+    pub is_captured: bool,
 }
 
 impl Streams {

@@ -90,7 +90,7 @@ fn runnable(loaded: Loaded, is_cached: bool) -> Value {
 }
 
 fn resource<T: Resource>(value: Ref<'_>) -> Result<&T, Crash> {
-    value.resource_of().ok_or_else(|| Crash("this value was not made by `std.host`".into()))
+    value.resource_of().ok_or_else(|| Crash("this value was not made by `std.host`"))
 }
 
 fn host_error(detail: impl ToString) -> Fault {
@@ -99,14 +99,14 @@ fn host_error(detail: impl ToString) -> Fault {
 
 fn is_terminal(mut gate: Gate) -> Answer<Value> {
     gate.pass(&[Touch::of(Kinds::CONSOLE)], |gate| {
-        Ok(!gate.machine.effects.streams.is_captured() && std::io::stdout().is_terminal())
+        Ok(!gate.machine.effects.streams.is_captured && std::io::stdout().is_terminal())
     })
 }
 
 fn executable(mut gate: Gate) -> Answer<String> {
     gate.require_all_of(Kinds::PROCESS)?;
     let path = std::env::current_exe();
-    let path = path.map_err(|error| Crash(format!("this binary cannot be found: {error}")))?;
+    let path = path.map_err(|error| gate.crash(format!("this binary cannot be found: {error}")))?;
     Ok(path.to_string_lossy().into_owned())
 }
 
@@ -137,7 +137,7 @@ fn outline(mut gate: Gate, program: Ref<'_>) -> Answer<String> {
 fn admit(gate: &mut Gate, request: &str) -> Answer<Request> {
     effects::flush(gate.machine)?;
     let request = serde_json::from_str(request);
-    Ok(request.map_err(|error| Crash(format!("the request is not valid: {error}")))?)
+    Ok(request.map_err(|error| gate.crash(format!("the request is not valid: {error}")))?)
 }
 
 fn run(loaded: &Loaded, request: &Request) -> String {
@@ -159,7 +159,7 @@ fn start(mut gate: Gate, program: Ref<'_>, request: &str) -> Answer<Value> {
     let request = Request { retire: Some(retire.clone()), ..admit(&mut gate, request)? };
     let (sender, report) = mpsc::channel();
     let thread = std::thread::Builder::new().spawn(move || sender.send(run(&loaded, &request)));
-    thread.map_err(|error| Crash(format!("a thread cannot be started: {error}")))?;
+    thread.map_err(|error| gate.crash(format!("a thread cannot be started: {error}")))?;
     Ok(Value::resource(Rc::new(Background { retire, report })))
 }
 
