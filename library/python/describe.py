@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections.abc
 import dataclasses
-import decimal
 import importlib
 import inspect
 import json
@@ -20,10 +19,11 @@ from typing import Any
 
 Json = dict[str, Any]
 
-PLAIN = {bool: "Boolean", int: "Integer", float: "Float", str: "Text", decimal.Decimal: "Decimal"}
+PLAIN = {bool: "Boolean", int: "Integer", float: "Float", str: "Text"}
 SEQUENCES = (list, collections.abc.Sequence)
 MAPPINGS = (dict, collections.abc.Mapping)
 UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+UNRESOLVED = (NameError, TypeError, AttributeError, SyntaxError)
 UNKNOWN = {"kind": "Unknown"}
 
 
@@ -37,14 +37,14 @@ def hints(item: object) -> dict[str, Any]:
     """Each annotation that can be evaluated; one that cannot does not spoil the others."""
     try:
         return typing.get_type_hints(item)
-    except Exception:
+    except UNRESOLVED:
         found: dict[str, Any] = {}
         scope = getattr(inspect.getmodule(item), "__dict__", {})
         for name, written in getattr(item, "__annotations__", {}).items():
             alone = type("Alone", (), {"__annotations__": {name: written}})
             try:
                 found.update(typing.get_type_hints(alone, scope))
-            except Exception:
+            except UNRESOLVED:
                 found[name] = Any
         return found
 
@@ -112,7 +112,7 @@ def obstacle(item: object, parameters: list[inspect.Parameter]) -> str | None:
 
 
 def function(name: str, item: Any, records: dict[str, Json]) -> Json:
-    found = {"name": name, "summary": summary(item), "parameters": [], "result": UNKNOWN}
+    found: Json = {"name": name, "summary": summary(item), "parameters": [], "result": UNKNOWN}
     try:
         signature = inspect.signature(item)
     except (TypeError, ValueError):

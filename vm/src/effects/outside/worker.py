@@ -36,6 +36,8 @@ def built(value: Any, hint: Any) -> Any:
     if isinstance(value, dict) and is_record(hint):
         fields = hints(hint)
         return hint(**{name: built(item, fields.get(name)) for name, item in value.items()})
+    if isinstance(value, list) and (origin in (set, frozenset) or parts[1:] == [...]):
+        return (origin or list)(built(item, parts[0] if parts else None) for item in value)
     if len(parts) == 1 and len(typing.get_args(hint)) == 2 and origin is not dict:
         return built(value, parts[0])
     if isinstance(value, list) and parts and origin is not tuple:
@@ -53,7 +55,7 @@ def plain(value: Any) -> Any:
         value = value._asdict()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, set, frozenset)):
         return [plain(item) for item in value]
     return value
 
