@@ -1,5 +1,6 @@
 //! Every test that drives the `renyi` binary, in one crate so that it is linked once.
 
+mod bootstrap;
 mod cache;
 mod cases;
 mod commands;
