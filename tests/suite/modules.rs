@@ -29,6 +29,17 @@ fn each_mistake_in_a_declaration_gives_one_message() {
 }
 
 #[test]
+fn a_record_has_at_most_255_fields() {
+    for (fields, status) in [(255, 0), (256, 1)] {
+        let lines = (0..fields).map(|field| format!("  has size_{field}: Integer\n"));
+        let source = format!("type Wide\n{}end", lines.collect::<Vec<_>>().concat());
+        Folder::with(&[("app.ry", &module("app", &source))])
+            .renyi(&["check", "app.ry"])
+            .exits(status);
+    }
+}
+
+#[test]
 fn a_subtype_may_hold_itself() {
     let source = "type Tree is List of Tree\n\nlet seen: Set of Tree be [Tree([])].to_set()";
     Folder::with(&[("app.ry", &module("app", source))]).renyi(&["check", "app.ry"]).exits(0);
