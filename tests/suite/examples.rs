@@ -37,3 +37,12 @@ fn the_tour_s_programs_print_what_it_shows() {
         folder.renyi(&["format", "--check"]).exits(0);
     }
 }
+
+#[test]
+fn the_cheat_sheet_s_program_is_sound() {
+    let page = fs::read_to_string(repository("docs/cheat-sheet.md")).unwrap();
+    let folder = Folder::with(&[("shop.ry", blocks(&page, "renyi")[0])]);
+    assert_eq!(folder.renyi(&["check", "shop.ry"]).exits(0).stdout, "");
+    folder.renyi(&["test", "shop.ry"]).exits(0).shows("2 passed");
+    folder.renyi(&["format", "--check", "shop.ry"]).exits(0);
+}
