@@ -1,0 +1,187 @@
+//! `std.http`, against servers that each test starts on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Barrier};
+use std::thread;
+
+use crate::support::{Folder, Run, finish};
+
+const CLIENT: &str = include_str!("../programs/client.ry");
+
+/// Gives the port of a server that answers each request, in lower case, with those raw bytes.
+fn serve(answer: impl Fn(&str) -> String + Send + Sync + 'static) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (port, answer) = (listener.local_addr().unwrap().port(), Arc::new(answer));
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let answer = answer.clone();
+            thread::spawn(move || {
+                let request = read_message(&mut BufReader::new(&stream)).to_lowercase();
+                stream.write_all(answer(&request).as_bytes())
+            });
+        }
+    });
+    port
+}
+
+/// A request or a response, whose body has a `content-length`.
+pub fn read_message(stream: &mut BufReader<&TcpStream>) -> String {
+    let mut message = String::new();
+    while !message.ends_with("\r\n\r\n") && stream.read_line(&mut message).unwrap() > 0 {}
+    let head = message.to_lowercase();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    stream.take(length.unwrap_or(0)).read_to_string(&mut message).unwrap();
+    message
+}
+
+fn ok(body: &str) -> String {
+    format!(
+        "HTTP/1.1 200 OK\r\nX-Tag: a\r\nx-tag: b\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+}
+
+/// Redirects `/STATUS/LOCATION`, and echoes any other request.
+fn echo(request: &str) -> String {
+    match request.split(' ').nth(1).unwrap()[1..].split_once('/') {
+        Some((status, location)) if status.starts_with("30") => {
+            format!("HTTP/1.1 {status} Moved\r\nlocation: {location}\r\ncontent-length: 0\r\n\r\n")
+        }
+        _ => ok(request),
+    }
+}
+
+fn fetch_with(folder: &Folder, options: &[&str], method: &str, url: &str) -> Run {
+    let mut command = folder.command(&[options, &["client.ry", method, url]].concat());
+    finish(command.env("TOKEN", "swordfish"), "")
+}
+
+fn fetch(options: &[&str], method: &str, url: &str) -> Run {
+    fetch_with(&Folder::with(&[("client.ry", CLIENT)]), &[&["run"], options].concat(), method, url)
+        .exits(0)
+}
+
+#[test]
+fn sends_what_it_is_given() {
+    let url = format!("http://127.0.0.1:{}/a b?é\r\nx: y#part", serve(echo));
+    let run = fetch(&[], "patch", &url).shows("200 a, b patch /a%20b?%c3%a9%0d%0ax:%20y http/1.1");
+    run.shows("authorization: swordfish").shows("\r\n\r\nbody");
+}
+
+#[test]
+fn a_line_break_in_a_header_is_refused() {
+    let folder = Folder::with(&[("client.ry", CLIENT)]);
+    let url = format!("http://127.0.0.1:{}/", serve(echo));
+    let mut command = folder.command(&["run", "client.ry", "get", &url]);
+    finish(command.env("TOKEN", "a\r\nCookie: b"), "").shows("Unreachable").shows("line break");
+}
+
+#[test]
+fn redirects_keep_or_change_the_method() {
+    let port = serve(echo);
+    fetch(&[], "post", &format!("http://127.0.0.1:{port}/302//next")).shows(" get /next ");
+    let kept = fetch(&[], "post", &format!("http://127.0.0.1:{port}/308/../next"));
+    kept.shows(" post /next ").shows("swordfish").shows("body");
+    let endless = format!("http://127.0.0.1:{port}{}/", "/301/".repeat(11));
+    fetch(&[], "get", &endless).shows("too many redirects");
+}
+
+#[test]
+fn every_redirect_passes_the_gate() {
+    let port = serve(echo);
+    let url = format!("http://127.0.0.1:{port}/307/http://localhost:{port}/next");
+    assert!(!fetch(&[], "get", &url).shows("x-note: kept").stdout.contains("swordfish"));
+    fetch(&["--allow-host", "127.0.0.1"], "get", &url).shows("HostNotAllowed(host: \"localhost\")");
+    fetch(&["--at-most", "network=1/run"], "get", &url).shows("OverBudget(host: \"localhost\")");
+    let guarded =
+        "needs environment(\"TOKEN\") only to console or network.http(\"127.0.0.1\"), console,";
+    let folder = Folder::with(&[("client.ry", &CLIENT.replace("needs console,", guarded))]);
+    fetch_with(&folder, &["run"], "get", &url).shows("Guarded(");
+}
+
+#[test]
+fn the_host_is_what_follows_the_user() {
+    let url = format!("http://127.0.0.1@localhost:{}/", serve(echo));
+    fetch(&["--allow-host", "127.0.0.1"], "get", &url).shows("HostNotAllowed(host: \"localhost\")");
+}
+
+#[test]
+fn a_broken_answer_is_a_failure() {
+    for (answer, failure) in [
+        ("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\ncut", "before the whole body"),
+        ("HTTP/1.1 200 OK\r\ncontent-length: 999999999\r\n\r\n", "larger than 256 MiB"),
+        ("", "did not give a final HTTP answer"),
+        ("HTTP/1.1 404 No\r\ncontent-length: 4\r\n\r\ngone", "status: 404, body: \"gone\""),
+    ] {
+        fetch(&[], "get", &format!("http://127.0.0.1:{}/", serve(|_| answer.into())))
+            .shows(failure);
+    }
+}
+
+#[test]
+fn requests_overlap_and_keep_their_order() {
+    // No request is answered until all have arrived.
+    let all_here = Barrier::new(64);
+    let port = serve(move |request| {
+        all_here.wait();
+        ok(request.split(' ').nth(1).unwrap())
+    });
+    let folder = Folder::with(&[("client.ry", CLIENT)]);
+    let mut command = folder.command(&["record", "client.ry", "get"]);
+    command.args((0..64).map(|number| format!("http://127.0.0.1:{port}/{number}")));
+    let expected: String = (0..64).map(|number| format!("200 a, b /{number}\n")).collect();
+    assert_eq!(finish(&mut command, "").exits(0).stdout, expected);
+    assert_eq!(folder.renyi(&["reproduce", "client.recording.json"]).exits(0).stdout, expected);
+}
+
+#[test]
+fn an_echoed_secret_is_redacted_in_text_and_in_bytes() {
+    let folder = Folder::with(&[("client.ry", CLIENT)]);
+    let url = format!("http://127.0.0.1:{}/", serve(|_| ok("swordfish")));
+    for name in ["TOKEN", "authorization"] {
+        fetch_with(&folder, &["record", "--redact", name], "get", &url).exits(0).shows("swordfish");
+        let recording = folder.read("client.recording.json");
+        assert!(
+            !recording.contains("swordfish") && !recording.contains("c3dvcmRmaXNo"),
+            "{recording}"
+        );
+        fetch_with(&folder, &["run", "--replay", "client.recording.json"], "get", &url).exits(0);
+    }
+}
+
+#[test]
+fn only_a_trusted_certificate_is_accepted() {
+    const SERVER: &str = "import http.server as h, ssl
+server = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain('own.pem', 'own.key')
+server.socket = context.wrap_socket(server.socket, server_side=True)
+print(server.server_port, flush=True)
+for _ in range(3): server.handle_request()";
+    let folder = Folder::with(&[("client.ry", CLIENT), ("page", "over TLS")]);
+    for name in ["own", "other"] {
+        let options = format!(
+            "req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem \
+             -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE"
+        );
+        finish(Command::new("openssl").args(options.split(' ')).current_dir(folder.path()), "")
+            .exits(0);
+    }
+    let mut python = Command::new("python3");
+    python.args(["-c", SERVER]).current_dir(folder.path());
+    let mut server = python.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let trusting = |roots: &str, host: &str| {
+        let mut command =
+            folder.command(&["run", "client.ry", "get", &format!("https://{host}:{port}/page")]);
+        finish(command.env("SSL_CERT_FILE", roots).env_remove("SSL_CERT_DIR"), "")
+    };
+    let runs = [("own.pem", "localhost"), ("other.pem", "localhost"), ("own.pem", "127.0.0.1")];
+    let [trusted, untrusted, misnamed] = runs.map(|(roots, host)| trusting(roots, host));
+    server.kill().and_then(|()| server.wait()).unwrap();
+    trusted.shows("200 - over TLS");
+    untrusted.shows("Unreachable").shows("certificate");
+    misnamed.shows("Unreachable").shows("certificate");
+}
