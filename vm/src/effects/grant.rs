@@ -116,10 +116,10 @@ impl Stack {
         self.layers().any(|layer| layer.only_reads)
     }
 
-    /// The hosts that the scopes of that kind name.
+    /// The hosts that the scopes of exactly that capability name.
     pub fn hosts(&self, kinds: Kinds) -> impl Iterator<Item = &str> {
         let reaches = self.layers().flat_map(|layer| &layer.reaches);
-        reaches.filter(move |reach| reach.kinds.overlaps(kinds)).filter_map(Reach::host)
+        reaches.filter(move |reach| reach.kinds == kinds).filter_map(Reach::host)
     }
 }
 

@@ -89,7 +89,8 @@ fn prepare(
     request: &Request,
 ) -> Result<(Effects, Vec<Need>), String> {
     let mut narrowed = narrow(program, &program.functions[entry], request)?;
-    let replay = request.replay.as_deref().map(Replay::new).transpose()?;
+    let has_guards = narrowed.grant.has_guards();
+    let replay = request.replay.as_deref().map(|text| Replay::new(text, has_guards)).transpose()?;
     if let Some(replay) = &replay {
         replay.check_coverage(&narrowed.needs)?;
         if request.reproduce {

@@ -1,7 +1,7 @@
 //! `std.server`. Each request is a task, so a handler that waits lets the next one start.
 
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::rc::Rc;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
@@ -28,6 +28,7 @@ pub static GROUP: Group = primitives! {
     "serve" "(Integer, fn(Request) Response) ! StartError" needs "network.socket" => serve,
 };
 
+const LOOPBACK: &str = "127.0.0.1";
 const RETIREMENT_POLL: Duration = Duration::from_millis(100);
 
 /// What a retired run leaves to the next one, with its host and port.
@@ -42,9 +43,10 @@ struct Service {
 
 fn serve(mut gate: Gate, port: i64, handler: Ref) -> Answer<Value> {
     let grant = &gate.machine.effects.tasks.current.grant;
-    let named =
-        grant.hosts(Kinds::SOCKET).find(|host| grant.allows(&Touch::name(Kinds::SOCKET, host)));
-    let host = named.map_or(Ipv4Addr::LOCALHOST.to_string(), str::to_owned);
+    // A scope on all of `network` more likely names a host to call, so it comes last.
+    let hosts = || grant.hosts(Kinds::SOCKET).chain([LOOPBACK]).chain(grant.hosts(Kinds::NETWORK));
+    let host = hosts().find(|host| grant.allows(&Touch::name(Kinds::SOCKET, host)));
+    let host = host.unwrap_or(LOOPBACK).to_owned();
     let touch = Touch::name(Kinds::SOCKET, &host);
     let origins = gate.machine.effects.grant.origins(&[touch]);
     let service =

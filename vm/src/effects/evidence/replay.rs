@@ -24,6 +24,7 @@ struct Recording {
 
 pub struct Replay {
     pub grant: Vec<Need>,
+    may_hold_guarded_values: bool,
     /// In the order in which they ended; an index is an entry's turn.
     entries: Vec<Entry>,
     is_answered: Vec<bool>,
@@ -38,7 +39,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn new(text: &str) -> Result<Replay, String> {
+    pub fn new(text: &str, may_hold_guarded_values: bool) -> Result<Replay, String> {
         let recording: Recording = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| format!("the recording cannot be read: {error}"))?;
         let mut entries = recording.calls;
@@ -49,6 +50,7 @@ impl Replay {
             recording.grant.iter().map(|spelling| read_need(spelling)).collect::<Result<_, _>>()?;
         let mut replay = Replay {
             grant,
+            may_hold_guarded_values,
             is_answered: vec![false; entries.len()],
             entries,
             next_turn: 0,
@@ -135,21 +137,24 @@ impl Replay {
     }
 
     pub fn unreached(&self) -> Vec<String> {
-        self.unanswered().map(numbered).collect()
+        self.unanswered().map(|entry| self.numbered(entry)).collect()
     }
 
     /// What to say after a call that has no entry.
     pub fn nearest(&self, primitive: &str) -> String {
         let alike = self.unanswered().find(|entry| entry.primitive == primitive);
         match alike.or_else(|| self.unanswered().next()) {
-            Some(entry) => format!("the nearest recorded call is {}", numbered(entry)),
+            Some(entry) => format!("the nearest recorded call is {}", self.numbered(entry)),
             None => "every recorded call was used".to_owned(),
         }
     }
-}
 
-fn numbered(entry: &Entry) -> String {
-    format!("#{} {}", entry.sequence, describe(&entry.primitive, entry.arguments.get()))
+    fn numbered(&self, entry: &Entry) -> String {
+        if self.may_hold_guarded_values {
+            return format!("#{} {}", entry.sequence, entry.primitive);
+        }
+        format!("#{} {}", entry.sequence, describe(&entry.primitive, entry.arguments.get()))
+    }
 }
 
 /// An entry of the recorded grant, without its guard.
