@@ -207,5 +207,5 @@ console.print(libc.getenv("RENYI_TEST_UNSET"))"#;
     let folder = with_bindings("std.console; libc", "needs console, foreign", body);
     folder.renyi(&["run", "main.ry"]).exits(2).shows("12.0 -7").says("null pointer");
     folder.write("renyi.json", folder.read("renyi.json").replace("libc.so.6", "neither"));
-    folder.renyi(&["run", "main.ry"]).exits(2).says("no library of `libc.ldexp` loads");
+    folder.renyi(&["run", "main.ry"]).exits(2).says("no library of `libc.atoi` loads");
 }

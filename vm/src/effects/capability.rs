@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::{BitAnd, BitOr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::place::{self, Location};
 use crate::bytecode::{Need, Permission};
@@ -185,8 +185,8 @@ impl Reach {
             (Scope::Name(own), Target::Name(name)) => own == name,
             (Scope::Tree { written, real }, Target::Path(location)) => {
                 match (reading, location.real()) {
-                    (Reading::OnDisk, Some(found)) => found.starts_with(real),
-                    _ => location.written().starts_with(written),
+                    (Reading::OnDisk, Some(found)) => is_within(found, real),
+                    _ => is_within(location.written(), written),
                 }
             }
             _ => false,
@@ -207,6 +207,12 @@ impl Reach {
         written.starts_with(directory.written())
             || directory.real().is_some_and(|it| real.starts_with(it))
     }
+}
+
+/// `Path::starts_with` for folded paths, whose bytes can be compared.
+fn is_within(path: &Path, tree: &Path) -> bool {
+    let (path, tree) = (path.as_os_str().as_encoded_bytes(), tree.as_os_str().as_encoded_bytes());
+    path.strip_prefix(tree).is_some_and(|rest| tree == b"/" || matches!(rest, [] | [b'/', ..]))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

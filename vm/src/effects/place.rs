@@ -6,8 +6,9 @@
 use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, Stat};
 use rustix::io::{Errno, Result};
@@ -19,6 +20,8 @@ const LINK_LIMIT: u32 = 40;
 const SEARCH: OFlags = OFlags::PATH;
 #[cfg(not(target_os = "linux"))]
 const SEARCH: OFlags = OFlags::RDONLY;
+
+const ENTRY: OFlags = SEARCH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A path as the grant sees it.
 #[derive(Clone)]
@@ -70,11 +73,8 @@ impl Place {
     }
 
     pub fn walked(given: &str, last: LastLink) -> Place {
-        let mut walk = Walk::default();
-        if !given.starts_with('/') {
-            walk.real = working_directory();
-        }
-        walk.queue(Path::new(given));
+        let mut walk = Walk { real: working_directory().to_owned(), ..Walk::default() };
+        walk.leap(Path::new(given));
         while let Some(name) = walk.pending.pop() {
             walk.step(name, last);
         }
@@ -84,7 +84,7 @@ impl Place {
         let rest = if walk.rest.is_empty() { ".".into() } else { walk.rest.iter().collect() };
         walk.real.extend(walk.rest);
         let location = Location { real: Some(walk.real), ..Location::new(given) };
-        let directory = walk.entered.pop().or(walk.start);
+        let directory = walk.entered.pop().or(walk.leapt);
         Place { location, directory, rest, obstacle: walk.obstacle }
     }
 
@@ -96,7 +96,8 @@ impl Place {
     pub fn is_kernel_file(&self) -> bool {
         let path = self.location.real().unwrap_or(&self.rest);
         let places = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc", "/sys"];
-        places.iter().any(|place| path.starts_with(place))
+        let text = path.as_os_str().as_bytes();
+        places.iter().any(|place| text.starts_with(place.as_bytes()) && path.starts_with(place))
     }
 
     /// A directory and the path from it, for a system call that follows no last link.
@@ -146,9 +147,9 @@ impl Place {
 struct Walk {
     /// The names still to take, the next one last.
     pending: Vec<OsString>,
-    /// The root or a directory above the working one; else the walk starts at the working one.
-    start: Option<OwnedFd>,
-    /// The directories entered from there, and the path of the last.
+    /// Where `leap` has led; else the walk starts at the working directory.
+    leapt: Option<OwnedFd>,
+    /// The directories entered from there or from the root, and the path of the last.
     entered: Vec<OwnedFd>,
     real: PathBuf,
     /// The names beyond it: the last one, or all from the one that could not be entered.
@@ -163,8 +164,22 @@ impl Walk {
         self.pending.extend(names.map(|name| name.as_os_str().to_owned()));
     }
 
+    /// Queues the path, but enters its directory in one step if no link or `..` is on the way.
+    fn leap(&mut self, path: &Path) {
+        #[cfg(target_os = "linux")]
+        if let (Some(parent), Some(name)) = (path.parent(), path.file_name())
+            && parent.components().all(|name| name != Component::ParentDir)
+            && let Ok(handle) = fs::openat2(CWD, parent, ENTRY, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS)
+        {
+            self.real.extend(parent.components().filter(|name| *name != Component::CurDir));
+            self.leapt = Some(handle);
+            return self.pending.push(name.to_owned());
+        }
+        self.queue(path);
+    }
+
     fn step(&mut self, name: OsString, last: LastLink) {
-        if name == ".." && self.rest.pop().is_some() {
+        if name == ".." && self.rest.pop_if(|above| above != "/").is_some() {
             // Going on by the text keeps a call from learning what exists outside its scope.
             self.obstacle = self.obstacle.filter(|_| !self.rest.is_empty());
         } else if !self.rest.is_empty() {
@@ -177,24 +192,23 @@ impl Walk {
 
     fn take(&mut self, name: &OsString, last: LastLink) -> Result<()> {
         if name == ".." {
-            // A directory may have moved since it was entered, so its parent is not asked for.
-            if self.entered.pop().is_none() {
-                let start = self.start.as_ref().map_or(CWD, AsFd::as_fd);
-                self.start = Some(enter(start, name.as_ref())?);
-            }
+            // A directory may have moved since it was entered, so its parent is never asked for:
+            // it is the handle before it, or else is found again from the root.
             self.real.pop();
+            self.entered.pop();
+            if self.entered.is_empty() {
+                self.queue(&self.real.clone());
+            }
             return Ok(());
         }
-        let directory = self.entered.last().or(self.start.as_ref()).map_or(CWD, AsFd::as_fd);
+        let directory = self.entered.last().or(self.leapt.as_ref()).map_or(CWD, AsFd::as_fd);
         let is_last = self.pending.is_empty() && name != "/";
         let entered = if is_last { Ok(None) } else { enter(directory, name.as_ref()).map(Some) };
         if let Ok(Some(handle)) = entered {
             if name == "/" {
                 self.entered.clear();
-                self.start = Some(handle);
-            } else {
-                self.entered.push(handle);
             }
+            self.entered.push(handle);
             self.real.push(name);
             return Ok(());
         }
@@ -215,13 +229,14 @@ impl Walk {
 }
 
 fn enter(directory: BorrowedFd, name: &Path) -> Result<OwnedFd> {
-    let flags = SEARCH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    fs::openat(directory, name, flags, Mode::empty())
+    fs::openat(directory, name, ENTRY, Mode::empty())
 }
 
-/// A working directory that is gone has no path, and then no absolute scope holds a relative path.
-fn working_directory() -> PathBuf {
-    std::env::current_dir().unwrap_or_default()
+/// Nothing in the library changes it. One that is gone stands in a place where nothing is.
+fn working_directory() -> &'static Path {
+    static FOUND: LazyLock<PathBuf> =
+        LazyLock::new(|| std::env::current_dir().unwrap_or_else(|_| "/dev/null".into()));
+    &FOUND
 }
 
 pub fn real(path: &str) -> PathBuf {
@@ -240,11 +255,11 @@ pub fn normalized(path: &str) -> String {
 }
 
 fn folded(path: &Path) -> PathBuf {
-    let mut result = PathBuf::new();
+    let mut result = PathBuf::with_capacity(path.as_os_str().len());
     for name in path.components() {
-        match (name, result.components().next_back()) {
-            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => drop(result.pop()),
+        match name {
+            Component::CurDir => {}
+            Component::ParentDir if result.has_root() || result.file_name().is_some() => _ = result.pop(),
             _ => result.push(name),
         }
     }

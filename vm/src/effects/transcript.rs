@@ -21,7 +21,7 @@ pub fn record<'a>(
     perform: &mut dyn FnMut(&mut Gate<'a>) -> Outcome<Value>,
 ) -> Outcome<Value> {
     let recorder = gate.machine.effects.recorder.as_mut().filter(|recorder| recorder.keeps_calls);
-    let Some(begun) = recorder.map(|recorder| recorder.begin()) else { return perform(gate) };
+    let Some(start) = recorder.map(|recorder| recorder.begin()) else { return perform(gate) };
     let arguments = raw(arguments(gate)?);
     let began = gate.clock();
     let outcome = perform(gate);
@@ -50,10 +50,11 @@ pub fn record<'a>(
         outcome: answer,
         duration_ms: (gate.clock() - began).as_millis() as u64,
         at_ms: began.as_millis() as u64,
-        begun: Some(begun),
+        begun: None,
+        overlapped: false,
     };
     if let Some(recorder) = &mut gate.machine.effects.recorder {
-        recorder.add(entry);
+        recorder.add(entry, start);
     }
     outcome
 }
@@ -74,13 +75,14 @@ pub fn replay(gate: &mut Gate, touches: &[Touch]) -> Outcome<Value> {
     };
     let entry = recording(gate).entry(turn);
     let (answer, began) = (entry.outcome.clone(), Duration::from_millis(entry.at_ms));
+    let is_overlapped = entry.overlapped;
     if gate.machine.effects.grant.spend(touches, began).is_err() {
         let message = format!("the recorded calls of `{primitive}` go over a budget");
         return Err(gate.crash_openly(message));
     }
     let waited = match answer {
         Answer::Cancelled(None) => Err(unrecorded(gate, &primitive, &arguments)),
-        Answer::Success(_) | Answer::Failure(_) if recording(gate).is_due(turn) => Ok(()),
+        Answer::Success(_) | Answer::Failure(_) if !is_overlapped => Ok(()),
         _ => waits::wait_until(gate.machine, Until::Turn(turn)),
     };
     recording(gate).mark_answered(turn);

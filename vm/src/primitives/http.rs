@@ -135,6 +135,8 @@ fn follow(
     ordered: u64,
 ) -> Answer<Response> {
     let end = Instant::now() + limit;
+    // The client keeps a limit to the second by itself; a closer one costs a thread.
+    let until = if limit < TIME_LIMIT { Until::Time(end) } else { Until::Woken };
     for hop in 0..=REDIRECT_LIMIT {
         if hop > 0 {
             let sent = if request.credentials.is_empty() { ordered } else { gate.sent.arguments };
@@ -142,7 +144,7 @@ fn follow(
         }
         let (copy, left) = (request.clone(), end.saturating_duration_since(Instant::now()));
         let answer =
-            waits::blocking_until(gate.machine, Until::Time(end), move || copy.send(left))?;
+            waits::blocking_until(gate.machine, until, move || copy.send(left))?;
         let response = answer.unwrap_or(Err(Trouble::Timeout)).map_err(|it| failure(url, it))?;
         match request.redirected(&response).map_err(|it| failure(url, it))? {
             Some(next) => request = next,

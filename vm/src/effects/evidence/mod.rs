@@ -30,6 +30,9 @@ pub struct Entry {
     /// Its place among the calls by their start, when tasks made that differ from `sequence`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub begun: Option<u64>,
+    /// Whether another call began or ended meanwhile, so that a replay must hand over here too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlapped: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

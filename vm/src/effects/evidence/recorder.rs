@@ -25,6 +25,13 @@ pub struct Recorder {
     held_output: Vec<u8>,
 }
 
+/// How many calls have begun, and how many have ended.
+#[derive(PartialEq)]
+pub struct Progress {
+    begun: u64,
+    ended: usize,
+}
+
 /// What only the end of the run knows.
 pub struct Summary {
     pub program: String,
@@ -39,16 +46,21 @@ impl Recorder {
         Recorder { keeps_calls: request.record, redacted, ..Recorder::default() }
     }
 
-    /// Numbers a call as it starts.
-    pub fn begin(&mut self) -> u64 {
-        self.begun += 1;
-        self.begun
+    fn progress(&self) -> Progress {
+        Progress { begun: self.begun, ended: self.calls.len() + self.cancelled.len() }
     }
 
-    /// Adds a call that has ended; this sets its `sequence`.
-    pub fn add(&mut self, mut entry: Entry) {
+    /// Counts a call as it starts.
+    pub fn begin(&mut self) -> Progress {
+        self.begun += 1;
+        self.progress()
+    }
+
+    /// Adds a call that has ended, and fills in its place among the others.
+    pub fn add(&mut self, mut entry: Entry, start: Progress) {
         entry.sequence = self.calls.len() as u64 + 1;
-        entry.begun.take_if(|begun| *begun == entry.sequence);
+        entry.begun = (start.begun != entry.sequence).then_some(start.begun);
+        entry.overlapped = start != self.progress();
         if !self.redacted.is_empty() {
             entry.arguments = raw(self.secrets.take_from(entry.arguments.get(), &self.redacted));
         }

@@ -28,8 +28,6 @@ pub struct Replay {
     /// In the order in which they ended; an index is an entry's turn.
     entries: Vec<Entry>,
     is_answered: Vec<bool>,
-    /// The first turn that is not answered.
-    next_turn: usize,
     /// The entries that no call has claimed, in the order in which they began: by their primitive
     /// and arguments, or by their primitive alone when the arguments have a mask.
     exact: HashMap<(String, String), VecDeque<usize>>,
@@ -53,7 +51,6 @@ impl Replay {
             may_hold_guarded_values,
             is_answered: vec![false; entries.len()],
             entries,
-            next_turn: 0,
             exact: HashMap::new(),
             masked: HashMap::new(),
             clock: Duration::ZERO,
@@ -116,16 +113,8 @@ impl Replay {
         &self.entries[turn]
     }
 
-    /// Whether every entry that ended before this one is answered.
-    pub fn is_due(&self, turn: usize) -> bool {
-        turn == self.next_turn
-    }
-
     pub fn mark_answered(&mut self, turn: usize) {
         self.is_answered[turn] = true;
-        while self.is_answered.get(self.next_turn) == Some(&true) {
-            self.next_turn += 1;
-        }
         let entry = &self.entries[turn];
         self.clock = Duration::from_millis(entry.at_ms.saturating_add(entry.duration_ms));
     }
