@@ -21,7 +21,8 @@ const SEARCH: OFlags = OFlags::PATH;
 #[cfg(not(target_os = "linux"))]
 const SEARCH: OFlags = OFlags::RDONLY;
 
-const ENTRY: OFlags = SEARCH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+const ENTRY: OFlags =
+    SEARCH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A path as the grant sees it.
 #[derive(Clone)]
@@ -169,7 +170,8 @@ impl Walk {
         #[cfg(target_os = "linux")]
         if let (Some(parent), Some(name)) = (path.parent(), path.file_name())
             && parent.components().all(|name| name != Component::ParentDir)
-            && let Ok(handle) = fs::openat2(CWD, parent, ENTRY, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS)
+            && let Ok(handle) =
+                fs::openat2(CWD, parent, ENTRY, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS)
         {
             self.real.extend(parent.components().filter(|name| *name != Component::CurDir));
             self.leapt = Some(handle);
@@ -259,7 +261,9 @@ fn folded(path: &Path) -> PathBuf {
     for name in path.components() {
         match name {
             Component::CurDir => {}
-            Component::ParentDir if result.has_root() || result.file_name().is_some() => _ = result.pop(),
+            Component::ParentDir if result.has_root() || result.file_name().is_some() => {
+                _ = result.pop()
+            }
             _ => result.push(name),
         }
     }

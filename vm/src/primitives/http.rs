@@ -143,8 +143,7 @@ fn follow(
             gate.admit(Touch::name(Kinds::HTTP, &request.address.host).named_by(None), sent)?;
         }
         let (copy, left) = (request.clone(), end.saturating_duration_since(Instant::now()));
-        let answer =
-            waits::blocking_until(gate.machine, until, move || copy.send(left))?;
+        let answer = waits::blocking_until(gate.machine, until, move || copy.send(left))?;
         let response = answer.unwrap_or(Err(Trouble::Timeout)).map_err(|it| failure(url, it))?;
         match request.redirected(&response).map_err(|it| failure(url, it))? {
             Some(next) => request = next,
