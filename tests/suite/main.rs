@@ -4,6 +4,7 @@ mod bootstrap;
 mod cache;
 mod cases;
 mod commands;
+mod diagnostics;
 mod examples;
 mod format;
 mod index;
