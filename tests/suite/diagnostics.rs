@@ -54,7 +54,8 @@ fn annotated(source: &str, found: &[Value], whole: bool) -> String {
             let indent = " ".repeat(problem["column"].as_u64().unwrap() as usize - 1);
             let [severity, code, message, fix] =
                 ["severity", "code", "message", "fix"].map(|key| problem[key].as_str().unwrap());
-            writeln!(shown, "{indent}^ {severity} [{code}]: {message}\n{indent}  fix: {fix}").unwrap();
+            writeln!(shown, "{indent}^ {severity} [{code}]: {message}\n{indent}  fix: {fix}")
+                .unwrap();
         }
     }
     shown
@@ -92,7 +93,10 @@ fn each_mistake_gets_one_message_in_the_program_s_own_names() {
     for path in files_below(folder.path(), "ry") {
         let name = path.file_stem().unwrap().to_str().unwrap();
         let file = format!("{name}.ry");
-        insta::assert_snapshot!(name, annotated(&folder.read(&file), &diagnostics(&folder, &file), true));
+        insta::assert_snapshot!(
+            name,
+            annotated(&folder.read(&file), &diagnostics(&folder, &file), true)
+        );
     }
 }
 
