@@ -119,7 +119,10 @@ end
 #[test]
 fn a_refusal_changes_nothing() {
     let folder = Folder::with(&[("a.h", "int abs(int v);"), ("mine.ry", "module mine\n")]);
-    folder.renyi(&["bind", "a.h", "--module=mine", "--library=c"]).exits(1).says("will not replace");
+    folder
+        .renyi(&["bind", "a.h", "--module=mine", "--library=c"])
+        .exits(1)
+        .says("will not replace");
     folder.renyi(&["bind", "a.h", "--module=../up", "--library=c"]).exits(1).says("cannot name");
     folder.renyi(&["bind", "--python=absent_module"]).exits(1).says("No module named");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);

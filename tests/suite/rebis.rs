@@ -117,7 +117,8 @@ fn passing_faults_are_retried_and_lasting_ones_are_not() {
         _ => Reply::saying("at last"),
     });
     assert_eq!(report(&ask_here(&endpoint, &["\"hi\""]).exits(0))["result"], "at last");
-    for (status, code, attempts) in [(400, "bad", 1), (429, "insufficient_quota", 1), (500, "", 5)] {
+    for (status, code, attempts) in [(400, "bad", 1), (429, "insufficient_quota", 1), (500, "", 5)]
+    {
         let body = json!({"error": {"message": "no luck", "code": code}});
         let endpoint = Endpoint::start(move |_, _| Reply {
             status,
@@ -136,7 +137,9 @@ fn cut_off_and_empty_answers_are_reported() {
         0 => Reply::json(200, cut.clone()),
         _ => Reply::saying(""),
     });
-    assert!(report(&ask_here(&endpoint, &["\"hi\""]).exits(3).shows("cut off"))["result"].is_null());
+    assert!(
+        report(&ask_here(&endpoint, &["\"hi\""]).exits(3).shows("cut off"))["result"].is_null()
+    );
     ask_here(&endpoint, &["\"hi\""]).exits(0).says("an empty answer");
 }
 
@@ -149,7 +152,10 @@ fn the_messages_api_gets_its_headers_and_a_bound() {
     });
     assert_eq!(report(&ask_here(&endpoint, &["--anthropic", "\"hi\""]).exits(0))["result"], "yes");
     let request = &endpoint.received()[0];
-    assert_eq!((request.path.as_str(), request.headers["x-api-key"].as_str()), ("/v1/messages", KEY));
+    assert_eq!(
+        (request.path.as_str(), request.headers["x-api-key"].as_str()),
+        ("/v1/messages", KEY)
+    );
     assert_eq!(request.headers["anthropic-version"], "2023-06-01");
     assert_eq!(request.body["max_tokens"], 8192);
     ask_here(&endpoint, &["--anthropic", "\"hi\""]).exits(3).shows("cut off");
@@ -164,13 +170,20 @@ fn a_recording_replays_offline_and_holds_no_key() {
     });
     let source = "(# std) (# lib/two) (& topic (std-best-of-three \"pick\" (about topic)))";
     let folder = Folder::with(&[("a.rebis", source), ("m/lib/two.rebis", "(~ about (x) ($ x))")]);
-    let arguments = ["--modules=m", "--input=topic=owls", "--within=60", "--record=r.json", "a.rebis"];
+    let arguments =
+        ["--modules=m", "--input=topic=owls", "--within=60", "--record=r.json", "a.rebis"];
     let live = ask(&folder, &endpoint, &arguments).exits(0);
     assert_eq!(endpoint.received()[0].headers["authorization"], format!("Bearer {KEY}"));
     let recording = folder.read("r.json");
     assert!(!recording.contains(KEY), "{recording}");
     let guarded = "environment(\"OPENAI_API_KEY\") only to network.http(\"127.0.0.1\")";
-    let grant = json!(["console", "network.http(\"127.0.0.1\")", guarded, "time", "filesystem.read(\"m\")"]);
+    let grant = json!([
+        "console",
+        "network.http(\"127.0.0.1\")",
+        guarded,
+        "time",
+        "filesystem.read(\"m\")"
+    ]);
     assert_eq!(serde_json::from_str::<Value>(&recording).unwrap()["grant"], grant);
 
     fs::remove_dir_all(folder.path().join("m")).unwrap();
@@ -229,7 +242,8 @@ fn a_folder_imports_its_modules_in_name_order() {
 
 #[test]
 fn runaway_macros_end_with_a_diagnostic() {
-    let doubled = |form: &str| format!("(~ two (x) {form}) {}x{}", "(two ".repeat(18), ")".repeat(18));
+    let doubled =
+        |form: &str| format!("(~ two (x) {form}) {}x{}", "(two ".repeat(18), ")".repeat(18));
     let sources = [
         ("(~ f () (f)) (f)".to_string(), "expansion-limit"),
         ("(~ f () ([m] (f) (f))) (f)".to_string(), "expansion-limit"),
@@ -241,7 +255,11 @@ fn runaway_macros_end_with_a_diagnostic() {
     check_each(&sources, |(source, code)| {
         let done = run(&Folder::with(&[("a.rebis", source)]), &["--dry", "a.rebis"], "");
         let is_reported = done.status == Some(3) && done.stdout.contains(code);
-        if is_reported { Ok(()) } else { Err(format!("no {code}: {:?} {}", done.status, done.stderr)) }
+        if is_reported {
+            Ok(())
+        } else {
+            Err(format!("no {code}: {:?} {}", done.status, done.stderr))
+        }
     });
 }
 
@@ -250,7 +268,10 @@ fn mistakes_name_their_cause() {
     let folder = Folder::with(&[("bad.rebis", "\"é\"\n  (-> \"a\")")]);
     folder.renyi(&["rebis", "run", "\"hi\""]).exits(2).says("--endpoint URL --model NAME");
     folder.renyi(&["rebis", "run", "--dry", "gone.rebis"]).exits(2).says("cannot read gone.rebis");
-    folder.renyi(&["rebis", "run", "--dry", "--max-calls=x", "\"a\""]).exits(2).says("whole number");
+    folder
+        .renyi(&["rebis", "run", "--dry", "--max-calls=x", "\"a\""])
+        .exits(2)
+        .says("whole number");
     folder.renyi(&["rebis", "run", "--dry", "(-> “a” b)"]).exits(2).says("typographic");
     folder.renyi(&["rebis", "check", "bad.rebis"]).exits(2).shows("bad.rebis:2:3: error [syntax]");
 }
