@@ -101,7 +101,7 @@ fn files_below(folder: &str) -> Result<Vec<String>> {
             files.extend(files_below(&name)?);
         } else if path
             .extension()
-            .is_some_and(|it| ["ry", "rebis", "json", "md"].map(Some).contains(&it.to_str()))
+            .is_some_and(|it| ["ry", "rebis", "json", "md", "py"].map(Some).contains(&it.to_str()))
         {
             files.push(name);
         }

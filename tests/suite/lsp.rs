@@ -117,8 +117,12 @@ impl Editor {
 
     /// What the server sends after the handshake, when the document is opened and `more` follows.
     fn session(&self, more: &str) -> Vec<Value> {
+        self.session_with(&self.text, more)
+    }
+
+    fn session_with(&self, text: &str, more: &str) -> Vec<Value> {
         let start = request(0, "initialize", json!({"capabilities": {}, "rootUri": self.uri("")}));
-        let input = start + &self.opening(self.file, &self.text) + more;
+        let input = start + &self.opening(self.file, text) + more;
         converse(&self.folder, &input).1.split_off(1)
     }
 
@@ -189,6 +193,25 @@ fn diagnostics_follow_edits_in_utf16_positions_and_reach_importers() {
     let last = editor.session(&other).pop().unwrap();
     assert_eq!(last["params"]["uri"], editor.uri("main.ry"));
     assert!(strings(&last["params"]["diagnostics"], "code").contains(&"unknown-method"), "{last}");
+}
+
+#[test]
+fn an_edit_gives_the_diagnostics_of_a_fresh_start() {
+    let editor = Editor::open("main.ry", MAIN);
+    let texts = [
+        MAIN.replace("tile be", "tile be ("),
+        MAIN.replace("area()", "volume()"),
+        MAIN.replace("import shapes", "import forms"),
+        MAIN.replace("module main", "module other"),
+        MAIN.to_string(),
+    ];
+    let changes = texts.iter().map(|text| {
+        let document = json!({"uri": editor.uri("main.ry"), "version": 1});
+        let params = json!({"textDocument": document, "contentChanges": [{"text": text}]});
+        notification("textDocument/didChange", params)
+    });
+    let openings = texts.iter().map(|text| editor.session_with(text, "").remove(0));
+    assert_eq!(editor.session(&changes.collect::<String>())[1..], openings.collect::<Vec<_>>());
 }
 
 #[test]

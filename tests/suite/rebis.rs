@@ -193,6 +193,25 @@ fn a_recording_replays_offline_and_holds_no_key() {
 }
 
 #[test]
+fn a_key_that_the_service_quotes_is_neither_shown_nor_recorded() {
+    let body = json!({"error": {"message": format!("bad key {KEY}")}});
+    let endpoint = Endpoint::start(move |index, _| Reply::json([503, 401][index], body.clone()));
+    let folder = Folder::with(&[]);
+    let live = ask(&folder, &endpoint, &["--record=r.json", "\"hi\""]).exits(3).shows("401");
+    assert!(!format!("{live:?}{}", folder.read("r.json")).contains(KEY));
+    assert_eq!(run(&folder, &["--replay=r.json", "\"hi\""], "").exits(3).stdout, live.stdout);
+}
+
+#[test]
+fn a_placeholder_key_is_not_masked_in_the_answers() {
+    let endpoint = Endpoint::start(|_, _| Reply::saying("six"));
+    let folder = Folder::with(&[]);
+    let mut command = folder.command(&["rebis", "run", "--record=r.json", "--model=m", "\"hi\""]);
+    finish(command.args(["--endpoint", &endpoint.url]).env("OPENAI_API_KEY", "x"), "").exits(0);
+    assert_eq!(report(&run(&folder, &["--replay=r.json", "\"hi\""], ""))["result"], "six");
+}
+
+#[test]
 fn the_example_replays() {
     let arguments = ["rebis", "run", "--replay", "review.recording.json", "review.rebis"];
     finish(&mut renyi(&repository("examples/rebis"), &arguments), "").exits(0).shows("answer 3");

@@ -13,7 +13,8 @@ import json
 import os
 import sys
 import typing
-from typing import Any, Callable
+from collections.abc import Callable
+from typing import Any
 
 
 def is_record(kind: Any) -> bool:
@@ -77,11 +78,11 @@ def answer(head: list[Any], arguments: list[Any]) -> str:
         sys.path.insert(0, root)
     try:
         function = getattr(importlib.import_module(package), symbol)
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 (the VM is told of it)
         return json.dumps({"unavailable": f"{type(error).__name__}: {error}"})
     try:
         result = apply(function, arguments)
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 (the VM is told of it)
         return json.dumps({"raised": [type(error).__name__, str(error)]})
     try:
         return json.dumps({"result": plain(result) if returns else None}, allow_nan=False)
