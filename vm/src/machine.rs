@@ -16,7 +16,7 @@ use crate::runtime::parallel::Crew;
 use crate::runtime::slots::{self, Slots};
 pub use crate::runtime::stack::on_large_stack;
 use crate::runtime::{routines, stack};
-use crate::value::{Heap, Ref, Value, Word};
+use crate::value::{Heap, Ref, Value, Word, layout};
 
 /// How many calls make a function hot, unless `RENYI_JIT_THRESHOLD` says otherwise.
 const THRESHOLD: u32 = 60;
@@ -342,9 +342,12 @@ impl Machine {
         let ty = Word::small(failure.error_type.into());
         let origin = failure.origin.map_or(Word(0), Frame::word);
         let is_raw = self.program.types[failure.error_type].is_raw;
-        let parts = [(ty, false), (origin, false), (failure.error, is_raw)];
+        let parts = [(origin, false), (ty, false), (failure.error, is_raw)];
         // SAFETY: the error is owned, and the others are small.
-        let cell = Value::record(parts.map(|(word, is_raw)| unsafe { Value::new(word, is_raw) }));
+        let cell = Value::variant(
+            layout::FAILURE.into(),
+            parts.map(|(word, is_raw)| unsafe { Value::new(word, is_raw) }),
+        );
         self.slots.set(slots::FAILURE, cell.into_word().0);
         Abort::Failed
     }
@@ -355,7 +358,7 @@ impl Machine {
         let cell = unsafe { Value::new(Word(self.slots.get(slots::FAILURE)), false) };
         self.slots.set(slots::FAILURE, 0);
         let (error_type, error) = open_failure(cell.view());
-        let origin = Frame::from_word(cell.view().field(1).word());
+        let origin = Frame::from_word(cell.view().field(0).word());
         Failure { error: error.owned().into_word(), error_type, origin }
     }
 
@@ -456,7 +459,7 @@ impl Drop for LeakCheck {
 
 /// The type of a failure's error, and the error.
 pub fn open_failure(failure: Ref<'_>) -> (TypeId, Ref<'_>) {
-    (failure.field(0).word().as_small() as TypeId, failure.field(2))
+    (failure.field(1).word().as_small() as TypeId, failure.field(2))
 }
 
 /// The word that a primitive or machine code returns for an outcome.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::lower::{Checked, present};
 use super::{Function, FunctionId, Kind, Routine, Shape, TypeId, Types};
 use crate::ir::{Constant, Register};
-use crate::value::{Decimal, Integer, Text, Value, Word};
+use crate::value::{Decimal, Integer, List, Text, Value, Word};
 
 /// A literal that needs the heap. Each machine makes its own value of it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -15,14 +15,21 @@ pub enum Literal {
     Integer,
     Decimal,
     Text,
+    EmptyList { is_raw: bool },
 }
 
 impl Literal {
+    /// Every program's literals start with the two empty lists.
+    pub fn empty_list(is_raw: bool) -> u32 {
+        is_raw.into()
+    }
+
     pub fn value(self, text: &str) -> Option<Value> {
         match self {
             Literal::Integer => Integer::parse(text).map(Value::from),
             Literal::Decimal => Decimal::parse(text, false).map(Value::from),
             Literal::Text => Some(Text::new(text).into()),
+            Literal::EmptyList { is_raw } => Some(List::with_capacity(0, is_raw).into()),
         }
     }
 }
@@ -44,7 +51,9 @@ pub struct Linker {
 impl Linker {
     pub fn new(functions: Vec<Function>, types: &Types) -> Linker {
         let (declared, registers) = (functions.len() as u32, vec![None; types.len() as usize]);
-        Linker { functions, declared, registers, ..Linker::default() }
+        let literals =
+            [false, true].map(|is_raw| (Literal::EmptyList { is_raw }, String::new())).into();
+        Linker { functions, literals, declared, registers, ..Linker::default() }
     }
 
     pub fn add(&mut self, function: Function) -> FunctionId {
@@ -106,6 +115,7 @@ impl Linker {
             result,
             can_fail: false,
             is_pure: false,
+            returns_fields: false,
             failures: Vec::new(),
             needs: Vec::new(),
             parameter_names: Vec::new(),

@@ -83,6 +83,7 @@ fn lower(file: File) -> Checked<Verified> {
     let mut program = Program { name, files, main, tests, needers, guarded, types, functions };
     separate_scopes(&mut program, &mut bodies);
     passes::borrow::infer(&mut program, &bodies);
+    passes::results::infer(&mut program, &bodies);
     let has_tasks = program.functions.iter().any(|it| it.name == passes::purity::CONCURRENTLY);
     if has_tasks {
         passes::purity::infer(&mut program, &bodies);
@@ -137,6 +138,7 @@ fn declare<'a>(
         consumes: vec![false; parameters.len()],
         kind: Kind::Code,
         is_pure: false,
+        returns_fields: false,
         needs: function.capabilities,
         parameter_names: function.parameter_names,
         narration: function.narration,

@@ -78,7 +78,7 @@ impl Lowering<'_> {
         let mut failure = self.compute(Register::POINTER, Op::Catch, Vec::new());
         if is_primitive {
             let args = vec![failure, self.here()];
-            failure = self.compute(Register::POINTER, Op::Update(Cell::failure(false), 1), args);
+            failure = self.compute(Register::POINTER, Op::Update(Cell::failure(false), 0), args);
         }
         self.emit(Op::Move, Some(error), vec![failure]);
         self.end_then(Op::Jump, Vec::new(), vec![handler], returned);
@@ -104,6 +104,8 @@ impl Lowering<'_> {
             "Float.absolute" => fast(Fast::FloatAbsolute),
             "Float.square_root" => fast(Fast::SquareRoot),
             "Float.truncated" => fast(Fast::Truncate),
+            "Integer.to_decimal" => fast(Fast::ToDecimal),
+            "Map.length" | "Set.length" => fast(Fast::TableLength),
             "Text.length" => fast(Fast::TextLength),
             "List.append" => fast(Fast::Append),
             "List.with_at" => fast(Fast::Replace),

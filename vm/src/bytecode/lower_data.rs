@@ -98,6 +98,9 @@ impl<'a> Lowering<'a> {
         let fast = match self.types.shape(ty) {
             Shape::Integer => on_integers,
             Shape::Float => on_floats,
+            Shape::Decimal if kind == Code::Add => Some(Fast::DecimalAdd),
+            Shape::Decimal if kind == Code::Subtract => Some(Fast::DecimalSubtract),
+            Shape::Decimal if kind == Code::Multiply => Some(Fast::DecimalMultiply),
             _ => None,
         };
         fast.map_or(Op::Call(callee), |fast| Op::Fast(fast, callee))
@@ -276,7 +279,7 @@ impl<'a> Lowering<'a> {
     pub fn raise(&mut self, it: &Operation) -> Checked {
         self.failure(it.into)?;
         let ty = self.type_of(it.source)?;
-        let parts = vec![self.body.add_index(ty), self.here(), present(it.source)?.into()];
+        let parts = vec![self.here(), self.body.add_index(ty), present(it.source)?.into()];
         self.write(it.into, Op::Build(Cell::failure(self.types[ty].is_raw)), parts)
     }
 

@@ -42,6 +42,8 @@ pub struct Function {
     pub consumes: Vec<bool>,
     /// Whether it can reach no effect and start no task. Only known in a program that has tasks.
     pub is_pure: bool,
+    /// Whether optimised code returns its record as fields. Rust never calls such a function.
+    pub returns_fields: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use super::format::{self, FieldEntry, TypeEntry};
 use super::{Field, Layout, Shape, Type, TypeId, Types};
 
 const MOST_FIELDS: usize = u8::MAX as usize;
-const MOST_VARIANTS: usize = 0xFFF0;
+const MOST_VARIANTS: usize = crate::value::layout::FAILURE as usize;
 
 /// How many maybes and subtypes may wrap one another.
 const DEEPEST_WRAPPING: usize = 256;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, Loaded, Options, Prepared, Unit, jit, perf_map};
-use crate::bytecode::{FunctionId, Literal, Program, Table};
+use crate::bytecode::{FunctionId, Kind, Literal, Program, Table};
 use crate::ir::Body;
 use crate::machine::Machine;
 use crate::native::{self, Compiler, MachineCode};
@@ -179,7 +179,19 @@ impl Loaded {
     pub fn to_compiled_image(&self, is_final: bool) -> Vec<u8> {
         let engine = &self.engine;
         let mut direct = vec![false; engine.functions.len()];
-        engine.code().for_each(|id| direct[id as usize] = native::fits(&engine.prepared(id).body));
+        let mut pending = engine.roots();
+        while let Some(id) = pending.pop() {
+            if engine.unit.is_code[id as usize]
+                && !std::mem::replace(&mut direct[id as usize], true)
+            {
+                pending.extend(
+                    engine.prepared(id).body.instrs().filter_map(|instr| instr.op.callee()),
+                );
+            }
+        }
+        (0..)
+            .zip(&mut direct)
+            .for_each(|(id, it)| *it = *it && native::fits(&engine.prepared(id).body));
         let mut codes = engine.compile_all(&direct);
         let mut section = Section(Vec::new());
         let trampoline = section.add(&Compiler::new().trampoline().bytes);
@@ -210,6 +222,21 @@ impl Prepared {
 }
 
 impl Engine {
+    /// The functions that Rust, or a call of a value, may start. The others need code only where
+    /// they are not inlined.
+    fn roots(&self) -> Vec<FunctionId> {
+        let program = &self.program;
+        let callbacks =
+            program.types.iter().flat_map(|it| [it.to_text, it.compare, it.refinement]).flatten();
+        let added = self.code().filter(|&id| !matches!(program.functions[id].kind, Kind::Code));
+        let starts = program.main.into_iter().chain(program.tests.iter().map(|test| test.callee));
+        starts
+            .chain(self.unit.constants.iter().map(|it| it.0))
+            .chain(callbacks)
+            .chain(added)
+            .collect()
+    }
+
     fn compile_all(&self, direct: &[bool]) -> Vec<Option<MachineCode>> {
         let next = AtomicUsize::new(0);
         let work = || {

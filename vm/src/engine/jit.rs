@@ -71,7 +71,10 @@ impl Engine {
         {
             code.link(0, |_| 0);
             self.publish(&code, &self.prepared(function).entries[entry]);
-            super::perf_map::name(self, [(self.prepared(function).entry(entry), code.bytes.len(), function)]);
+            super::perf_map::name(
+                self,
+                [(self.prepared(function).entry(entry), code.bytes.len(), function)],
+            );
         }
     }
 

@@ -19,14 +19,18 @@ pub fn name(engine: &Engine, pieces: impl IntoIterator<Item = (usize, usize, Fun
         format!("{address:x} {length:x} {}\n", engine.program.functions[function].name)
     };
     let lines: String = pieces.into_iter().map(line).collect();
-    let file = File::options().create(true).append(true).open(format!("/tmp/perf-{}.map", std::process::id()));
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(format!("/tmp/perf-{}.map", std::process::id()));
     _ = file.and_then(|mut file| file.write_all(lines.as_bytes()));
 }
 
 /// Names the functions of an image, each of which reaches to the next.
 pub fn name_stored(engine: &Engine) {
     if is_wanted() {
-        let mut starts: Vec<_> = engine.stored_entries().zip(0..).filter(|start| start.0 != 0).collect();
+        let mut starts: Vec<_> =
+            engine.stored_entries().zip(0..).filter(|start| start.0 != 0).collect();
         starts.sort_unstable();
         name(engine, starts.windows(2).map(|pair| (pair[0].0, pair[1].0 - pair[0].0, pair[0].1)));
     }

@@ -137,6 +137,17 @@ pub unsafe fn run<const PROFILES: bool>(
                         *left().address::<*const Word>().byte_offset(layout::LIST_ITEMS as isize);
                     *items.add(right().as_small() as usize)
                 }
+                Kind::Constant => match Word(machine.slots.get(step.detail as usize)) {
+                    slots::UNSET | slots::UNDER_WAY => {
+                        checked!(other(machine, code, registers, step))
+                    }
+                    value => value,
+                },
+                Kind::ReadResult => Word(machine.slots.get(step.detail as usize)),
+                Kind::WriteResult => {
+                    machine.slots.set(step.detail as usize, left().0);
+                    continue;
+                }
                 Kind::CallCode => {
                     checked!(call(machine, step.detail, registers.arguments(code, step)))
                 }

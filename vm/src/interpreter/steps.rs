@@ -6,7 +6,7 @@ use std::cell::Cell;
 use crate::bytecode::{FunctionId, Program};
 use crate::engine::Prepared;
 use crate::ir::{Constant, Fast, Instr, Op, Operand, Order, Test};
-use crate::runtime::slots::{Plan, Slots};
+use crate::runtime::slots::{Plan, RESULTS, Slots};
 use crate::value::Word;
 
 #[derive(Clone, Copy)]
@@ -30,6 +30,9 @@ pub enum Kind {
     Release,
     Take,
     Unpack,
+    Constant,
+    WriteResult,
+    ReadResult,
     CallCode,
     CallPrimitive,
     Enter,
@@ -94,7 +97,7 @@ impl Code {
         for block in &body.blocks {
             let targets: Vec<_> = block.targets.iter().map(|&it| starts[it as usize]).collect();
             for instr in &block.instrs {
-                let (kind, detail) = classify(&instr.op, program);
+                let (kind, detail) = classify(&instr.op, program, plan);
                 let arg = |position: usize| instr.args.get(position).map_or(0, |&it| place(it));
                 let (left, right, list) = (arg(0), arg(1), places.len() as u32);
                 let into = instr.into.unwrap_or(0);
@@ -145,7 +148,7 @@ fn place(operand: Operand) -> Place {
     if operand.is_constant() { !(operand.index() as Place) } else { operand.index() as Place }
 }
 
-fn classify(op: &Op, program: &Program) -> (Kind, u32) {
+fn classify(op: &Op, program: &Program, plan: Plan) -> (Kind, u32) {
     let kind = match *op {
         Op::Fast(Fast::Add, _) => Kind::Add,
         Op::Fast(Fast::Subtract, _) => Kind::Subtract,
@@ -160,6 +163,9 @@ fn classify(op: &Op, program: &Program) -> (Kind, u32) {
         Op::Field(_, slot) => return (Kind::Field, slot.into()),
         Op::Take(slot) => return (Kind::Take, slot.into()),
         Op::Step(by) => return (Kind::Step, by as u32),
+        Op::Constant(_, index) => return (Kind::Constant, plan.constants as u32 + index),
+        Op::WriteResult(slot) => return (Kind::WriteResult, RESULTS as u32 + u32::from(slot)),
+        Op::ReadResult(slot) => return (Kind::ReadResult, RESULTS as u32 + u32::from(slot)),
         Op::Move => Kind::Move,
         Op::Update(..) => Kind::Update,
         Op::Build(_) => Kind::Build,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use liveness::{LiveSet, Liveness, Mask, slot_mask, use_mask};
 pub use op::{Cell, Fast, Op, Order, Test};
 
-use crate::bytecode::{FunctionId, Shape, TypeId, Types};
+use crate::bytecode::{FunctionId, Layout, Shape, TypeId, Types};
 use crate::value::Word;
 
 pub type Reg = u32;
@@ -200,6 +200,16 @@ impl Body {
     pub fn add_register(&mut self, register: Register) -> Reg {
         self.registers.push(register);
         self.registers.len() as Reg - 1
+    }
+
+    /// Adds a register for each slot of a cell, and gives the first.
+    pub fn add_fields(&mut self, types: &Types, layout: &Layout) -> Reg {
+        let first = self.registers.len();
+        self.registers.resize(first + layout.fields.len(), Register::PLAIN);
+        for field in &layout.fields {
+            self.registers[first + usize::from(field.slot)] = Register::of(types, field.holds);
+        }
+        first as Reg
     }
 
     pub fn add_constant(&mut self, constant: Constant, register: Register) -> Operand {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Class, Register};
 use crate::bytecode::{FunctionId, Layout, Types};
+use crate::value::layout;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Op {
@@ -27,6 +28,10 @@ pub enum Op {
     CallValue,
     /// The value of the function, which the machine keeps as its constant of that index.
     Constant(FunctionId, u32),
+    /// (field): consumes it, as that slot of the record that the function is about to return.
+    WriteResult(u8),
+    /// That slot of the record that a call has just returned.
+    ReadResult(u8),
     /// The failure of the call that has just returned `FAILED`.
     Catch,
     /// (fields in slot order...): a new cell, which consumes them.
@@ -160,6 +165,11 @@ pub enum Fast {
     FloatAbsolute,
     SquareRoot,
     Truncate,
+    DecimalAdd,
+    DecimalSubtract,
+    DecimalMultiply,
+    ToDecimal,
+    TableLength,
     Append,
     Replace,
     TextLength,
@@ -192,10 +202,15 @@ impl Cell {
         Cell { tag, size: layout.fields.len() as u8, counted: layout.counted, pointers }
     }
 
-    /// A failure: the error's type, where it began, and the error.
+    /// A failure: where it began, the error's type, and the error.
     pub fn failure(is_raw: bool) -> Cell {
         let counted = u8::from(!is_raw);
-        Cell { tag: 0, size: 3, counted: 2 + counted, pointers: u64::from(counted) << 2 }
+        Cell {
+            tag: layout::FAILURE,
+            size: 3,
+            counted: 2 + counted,
+            pointers: u64::from(counted) << 2,
+        }
     }
 
     pub fn may_point(self, slot: u8) -> bool {
@@ -209,7 +224,7 @@ impl Cell {
 
     /// The first word of a new cell, held once.
     pub fn header(self) -> u64 {
-        crate::value::layout::header(self.tag, self.size, self.counted)
+        layout::header(self.tag, self.size, self.counted)
     }
 }
 

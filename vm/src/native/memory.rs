@@ -11,6 +11,8 @@ use crate::runtime::helpers::Helper;
 use crate::runtime::slots;
 use crate::value::{Heap, layout};
 
+const _: () = assert!(layout::LIST_LENGTH == layout::MAP_LENGTH);
+
 /// The offset of a part of an object from the object's word, which is its address plus 1.
 pub const fn at(offset: i32) -> i32 {
     offset - 1
@@ -173,6 +175,7 @@ impl Translator<'_, '_> {
         old.into_iter().for_each(|old| self.release_word(old, false));
     }
 
+    /// Of a list, a map or a set.
     pub fn length(&mut self, list: Operand) -> Value {
         let list = self.word(list);
         let length = self.load(list, at(layout::LIST_LENGTH));

@@ -9,6 +9,7 @@
 //! the pinned register. So it needs no linker, and is the same in memory, a cache and the binary.
 
 mod calls;
+mod decimals;
 mod exits;
 mod memory;
 mod numbers;

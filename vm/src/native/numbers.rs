@@ -19,6 +19,10 @@ impl Translator<'_, '_> {
             Fast::FloatAdd | Fast::FloatSubtract | Fast::FloatMultiply | Fast::FloatDivide => {
                 self.float_arithmetic(fast, instr)
             }
+            Fast::TableLength => self.length(instr.args[0]),
+            Fast::DecimalAdd | Fast::DecimalSubtract | Fast::DecimalMultiply | Fast::ToDecimal => {
+                self.decimal(fast, &instr.args)
+            }
             Fast::FloatAbsolute => {
                 let number = self.float(instr.args[0]);
                 self.ins().fabs(number)
@@ -68,7 +72,20 @@ impl Translator<'_, '_> {
     /// The word of the result. A small Integer's word is twice its value.
     fn small(&mut self, fast: Fast, args: &[Operand], slow: Block) -> Value {
         let (left, right) = (self.word(args[0]), self.word(args[args.len() - 1]));
+        let is_positive = self.body.word(args[args.len() - 1]).map(|word| word.as_small() > 0);
         let (result, overflows) = match fast {
+            // A comparison fuses with its branch, which Cranelift's overflow flag does not.
+            Fast::Add | Fast::Subtract if let Some(is_positive) = is_positive => {
+                let result = if fast == Fast::Add {
+                    self.ins().iadd(left, right)
+                } else {
+                    self.ins().isub(left, right)
+                };
+                let grows = is_positive == (fast == Fast::Add);
+                let wrong_way =
+                    if grows { IntCC::SignedLessThan } else { IntCC::SignedGreaterThan };
+                (result, self.ins().icmp(wrong_way, result, left))
+            }
             Fast::Add => self.ins().sadd_overflow(left, right),
             Fast::Subtract => self.ins().ssub_overflow(left, right),
             Fast::Multiply => {
@@ -109,7 +126,16 @@ impl Translator<'_, '_> {
             if is_quotient { this.ins().sdiv(left, right) } else { this.ins().srem(left, right) }
         };
         let result = if known.is_some_and(|divisor| divisor > 0) {
-            whole(self)
+            // Without a sign, a division by a constant is a shift or one multiplication.
+            let (is_negative, negative) =
+                (self.ins().icmp_imm_s(IntCC::SignedLessThan, left, 0), self.new_block(true));
+            self.divert(is_negative, true, negative);
+            let usual = if is_quotient {
+                self.ins().udiv(left, right)
+            } else {
+                self.ins().urem(left, right)
+            };
+            self.rejoin(usual, negative, whole)
         } else {
             self.divert(right, false, slow);
             // Dividing 32 bits is several times as fast on many processors.

@@ -103,16 +103,6 @@ impl Translator<'_, '_> {
         self.ins().brif(holds, yes, &[], no, &[]);
     }
 
-    /// Goes to `other` unless both are small Decimals of one scale, whose words are in order.
-    pub fn unless_same_scale(&mut self, left: Value, right: Value, other: Block) {
-        let (differences, mark) = (self.ins().bxor(left, right), Word::DECIMAL_MARK as i64);
-        let (scales, marked) =
-            (self.ins().band_imm_u(differences, 0x7FF), self.ins().bxor_imm_u(left, mark));
-        let marks = self.ins().band_imm_u(marked, Word::MARK_MASK as i64);
-        let either = self.ins().bor(scales, marks);
-        self.divert(either, true, other);
-    }
-
     fn ask(&mut self, test: Test, order: Order, instr: &Instr) -> Value {
         let operands = [self.word(instr.args[0]), self.word(instr.args[1])];
         let is_equality = matches!(test, Test::Equal(_));

@@ -142,6 +142,11 @@ impl<'a, 'b> Translator<'a, 'b> {
             }
             Op::Call(_) | Op::CallValue | Op::Constant(..) => return self.call_instruction(instr),
             Op::Fast(fast, _) => return self.fast(fast, instr),
+            Op::WriteResult(slot) => {
+                let field = self.value(first());
+                return self.set_slot(slots::RESULTS + usize::from(slot), field);
+            }
+            Op::ReadResult(slot) => self.slot(slots::RESULTS + usize::from(slot)),
             Op::Catch => self.slot(slots::FAILURE),
             Op::Build(cell) => self.build(cell, &instr.args),
             Op::BuildList { is_raw } => self.build_list(is_raw, &instr.args),

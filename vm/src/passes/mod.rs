@@ -2,6 +2,7 @@
 //! it is first called; `design/engines.md` explains the passes and their order.
 
 pub mod borrow;
+mod empty_lists;
 mod guards;
 mod hoist;
 mod holds;
@@ -9,6 +10,7 @@ mod inline;
 mod ownership;
 pub mod purity;
 mod registers;
+pub mod results;
 mod sets;
 mod simplify;
 mod unbox;
@@ -60,8 +62,18 @@ impl Preparer {
             // Only a call as the loader wrote it can be inlined, so start again from that.
             body = self.optimised(source, function);
         }
-        add_checks(&mut body, source.program);
-        let consumed = &source.program.functions[function].consumes;
+        let (program, entry) = (source.program, &source.program.functions[function]);
+        if self.style == Style::default() && results::pass_fields(&mut body, program, entry) {
+            registers::renew(&mut body);
+            clean(&mut body);
+            keep_in_registers(&mut body, program);
+        }
+        if hoist::hoist(&mut body, program) {
+            clean(&mut body);
+        }
+        empty_lists::share(&mut body);
+        add_checks(&mut body, program);
+        let consumed = &entry.consumes;
         ownership::count_references(&mut body, source.program, consumed);
         registers::coalesce(&mut body);
         body
@@ -99,17 +111,19 @@ impl Preparer {
         if body.blocks.len() > 1 {
             clean(&mut body);
         }
-        for _ in 0..3 {
-            if !unbox::unbox(&mut body, &source.program.types) {
-                break;
-            }
-            registers::renew(&mut body);
-            clean(&mut body);
-        }
-        if hoist::hoist(&mut body, source.program) {
-            clean(&mut body);
-        }
+        keep_in_registers(&mut body, source.program);
         body
+    }
+}
+
+/// Each round opens one more level of nested records.
+fn keep_in_registers(body: &mut Body, program: &Program) {
+    for _ in 0..3 {
+        if !unbox::unbox(body, &program.types) {
+            return;
+        }
+        registers::renew(body);
+        clean(body);
     }
 }
 
@@ -140,7 +154,7 @@ fn consumes(program: &Program, op: &Op, position: usize) -> bool {
         Op::Fast(fast, _) if fast.is_integer_arithmetic() => false,
         Op::Call(callee) | Op::Fast(_, callee) => program.functions[*callee].consumes[position],
         Op::CallValue | Op::Build(_) | Op::BuildList { .. } | Op::Update(..) => true,
-        Op::Return | Op::Fail => true,
+        Op::Return | Op::WriteResult(_) | Op::Fail => true,
         _ => false,
     }
 }

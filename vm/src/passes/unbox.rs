@@ -34,11 +34,7 @@ pub fn unbox(body: &mut Body, types: &Types) -> bool {
     for (reg, is_chosen) in chosen.into_iter().enumerate() {
         records.push(is_chosen.then(|| {
             let layout = &types.shape(body.registers[reg].ty).layouts()[0];
-            let mut fields: Vec<_> = layout.fields.iter().collect();
-            fields.sort_by_key(|field| field.slot);
-            let first = body.registers.len() as Reg;
-            body.registers.extend(fields.iter().map(|field| Register::of(types, field.holds)));
-            Unboxed { cell: Cell::of(types, layout, 0), first }
+            Unboxed { cell: Cell::of(types, layout, 0), first: body.add_fields(types, layout) }
         }));
     }
     for index in 0..body.blocks.len() {

@@ -109,7 +109,11 @@ impl Site {
     #[inline]
     unsafe fn call<'a>(self) -> Call<'a> {
         // SAFETY: an entry has the machine to itself.
-        Call { machine: unsafe { &mut *self.machine }, function: self.function, arguments: self.arguments }
+        Call {
+            machine: unsafe { &mut *self.machine },
+            function: self.function,
+            arguments: self.arguments,
+        }
     }
 
     #[inline]

@@ -40,7 +40,7 @@ impl Helper {
         }
     }
 
-    pub fn addresses() -> [(Helper, *const ()); slots::SPILL - slots::HELPERS] {
+    pub fn addresses() -> [(Helper, *const ()); slots::RESULTS - slots::HELPERS] {
         [
             (Helper::Resume, interpreter::resume as _),
             (Helper::Destroy, value::destroy as _),

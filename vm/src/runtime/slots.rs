@@ -16,14 +16,17 @@ pub const FAILURE: usize = 3;
 pub const NOTE: usize = 4;
 /// The address of each `Helper`.
 pub const HELPERS: usize = 5;
+/// The fields of a record that is returned without its cell.
+pub const RESULTS: usize = 16;
 /// Registers on their way between the engines, and the arguments after `REGISTER_ARGUMENTS`.
-pub const SPILL: usize = 16;
+pub const SPILL: usize = RESULTS + MOST_RESULTS;
 /// The entry of each function. The constants follow, and then the literals.
 pub const ENTRIES: usize = SPILL + MOST_REGISTERS;
 
 /// A function with more stays in the interpreter.
 pub const MOST_REGISTERS: usize = 4096;
 pub const REGISTER_ARGUMENTS: usize = 6;
+pub const MOST_RESULTS: usize = 5;
 
 /// A constant that has not been computed, and one that is being computed.
 pub const UNSET: Word = Word::FAILED;

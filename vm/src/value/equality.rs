@@ -31,7 +31,10 @@ impl<'a> Parts<'a> {
             layout::LIST => Some(Parts::Items(value.items())),
             layout::MAP => Some(Parts::Entries { entries: value.entries(), cursor: 0 }),
             layout::FIRST_KIND.. => None,
-            _ => Some(Parts::Fields { cell: value, next: 0, size: usize::from(header.size) }),
+            tag => {
+                let next = usize::from(tag == layout::FAILURE);
+                Some(Parts::Fields { cell: value, next, size: usize::from(header.size) })
+            }
         }
     }
 

@@ -27,6 +27,8 @@ pub mod layout {
 
     /// A lower tag is the index of a variant, or 0 for a record: the object is a *cell*.
     pub const FIRST_KIND: u16 = 0xFFF0;
+    /// The cell of a failure, whose first slot says where it began and is no part of its value.
+    pub const FAILURE: u16 = FIRST_KIND - 1;
     pub const LIST: u16 = FIRST_KIND;
     pub const TEXT: u16 = FIRST_KIND + 1;
     pub const MAP: u16 = FIRST_KIND + 2;
