@@ -69,6 +69,7 @@ fn check_takes_directories_and_finds_the_project() {
         ("deep/unused.ry", UNUSED),
         (".renyi/packages/broken.ry", "not Renyi"),
     ]);
+    std::os::unix::fs::symlink("..", folder.path().join("deep/loop")).unwrap();
     let found = folder.renyi(&["check", "."]).exits(1).shows("./deep/unused.ry:5:7: error");
     assert_eq!(found.stdout.lines().count(), 2);
     assert_eq!(folder.renyi(&["check"]).stdout, found.stdout);

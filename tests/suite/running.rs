@@ -142,6 +142,32 @@ fn a_directory_s_tests_run_once_each() {
 }
 
 #[test]
+fn a_failed_check_shows_both_sides_unless_they_are_guarded() {
+    let source = r#"module sides
+  purpose: Checks that fail.
+
+import std.environment
+
+test "texts"
+  check "ab".reversed() is "ab"
+end
+
+test "order"
+  check 1.5 * 2 is less than 3
+end
+
+test "guarded" needs environment("TOKEN") only to filesystem.write, filesystem.write
+  check environment.get("TOKEN") is nothing
+end
+"#;
+    let folder = Folder::with(&[("sides.ry", source)]);
+    let run = finish(folder.command(&["test", "sides.ry"]).env("TOKEN", "hush"), "").exits(1);
+    let run = run.shows("check failed: environment.get(\"TOKEN\") is nothing\n");
+    let sides = ["\"ba\", the right side is \"ab\"", "3.0, the right side is 3"];
+    assert_eq!(run.stderr, sides.map(|it| format!("      the left side is {it}\n")).concat());
+}
+
+#[test]
 fn a_selection_that_matches_nothing_is_refused() {
     let folder = Folder::with(&[("app.ry", APP), ("base.ry", BASE)]);
     let chosen = folder.renyi(&["test", "--filter", "base", "app.ry"]).exits(0);

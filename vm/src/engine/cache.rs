@@ -15,6 +15,10 @@ use super::Loaded;
 
 /// When the entries take more, the least recently used go.
 const MOST_BYTES: u64 = 256 << 20;
+/// The folder is trimmed once in so many bytes stored, on average.
+const TRIM_EVERY: usize = 4 << 20;
+/// What even the smallest file takes on disk.
+const BLOCK: u64 = 4096;
 const SUFFIX: &str = "renyi-image";
 
 /// An entry's time of last use is kept to within this.
@@ -81,7 +85,12 @@ fn write(draft: &Path, path: &Path, note: &str, loaded: &Loaded) -> std::io::Res
     file.write_all(&checksum(path, &content))?;
     file.write_all(&content)?;
     fs::rename(draft, path)?;
-    trim(folder)
+    // A look at every entry costs far more than a small one's store.
+    if fastrand::usize(..TRIM_EVERY) < content.len().max(BLOCK as usize) {
+        trim(folder)
+    } else {
+        Ok(())
+    }
 }
 
 fn trim(folder: &Path) -> std::io::Result<()> {
@@ -91,7 +100,7 @@ fn trim(folder: &Path) -> std::io::Result<()> {
     entries.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
     let mut total = 0;
     for (metadata, path) in entries {
-        total += metadata.len();
+        total += metadata.len().max(BLOCK);
         if total > MOST_BYTES {
             fs::remove_file(path)?;
         }

@@ -129,8 +129,7 @@ fn outline(mut gate: Gate, program: Ref<'_>) -> Answer<String> {
         })
     });
     let tests: Vec<_> = tests.collect();
-    Ok(json!({"has_main": program.main.is_some(), "files": program.files, "tests": tests})
-        .to_string())
+    Ok(json!({"has_main": program.main.is_some(), "tests": tests}).to_string())
 }
 
 /// Reads a request, and flushes what the caller has printed before the other program prints.
