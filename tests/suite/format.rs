@@ -45,3 +45,12 @@ fn a_file_with_a_syntax_error_is_left_and_the_others_are_formatted() {
         (broken, HELLO)
     );
 }
+
+#[test]
+fn carriage_returns_alone_are_one_error_and_are_repaired() {
+    let folder = Folder::with(&[("hello.ry", &HELLO.replace('\n', "\r"))]);
+    let run = folder.renyi(&["check", "hello.ry"]).exits(1).shows("[crlf]");
+    assert_eq!(run.stdout.lines().count(), 2);
+    folder.renyi(&["format", "hello.ry"]).exits(0);
+    assert_eq!(folder.read("hello.ry"), HELLO);
+}
