@@ -20,7 +20,7 @@ pub enum Operator {
 ///
 /// # Safety
 /// Both words are live Integers.
-#[inline]
+#[inline(always)]
 pub unsafe fn integer(operator: Operator, left: Word, right: Word) -> Result<Word, Crash> {
     let (left, right) = unsafe { (Integer::from_word(left), Ref::new(right, false).integer()) };
     let result = match operator {
@@ -38,7 +38,7 @@ pub unsafe fn integer(operator: Operator, left: Word, right: Word) -> Result<Wor
 ///
 /// # Safety
 /// Both words are live Decimals, but for the exponent of a power, which is an Integer.
-#[inline]
+#[inline(always)]
 pub unsafe fn decimal(operator: Operator, left: Word, right: Word) -> Result<Word, Crash> {
     let (left, right) =
         unsafe { (Value::new(left, false).view().decimal(), Ref::new(right, false)) };

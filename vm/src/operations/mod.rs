@@ -15,7 +15,7 @@ use std::cmp::Ordering;
 
 pub use known::Known;
 pub use order::compare_values;
-pub use rendering::{join, show, to_text, write_text};
+pub use rendering::{is_scalar, join, join_scalars, show, to_text, write_text};
 pub use sorting::sorted_by;
 
 use crate::bytecode::{TypeId, Types};

@@ -1,20 +1,47 @@
 //! The text of a value, by the type table.
 
 use super::Known;
-use crate::bytecode::{Layout, Shape, TypeId};
+use crate::bytecode::{Layout, Shape, TypeId, Types};
 use crate::machine::{Machine, Outcome, open_failure};
 use crate::primitives::calendar;
-use crate::value::{Draft, Handle, Ref, Text, Value, Word};
+use crate::value::{Crash, Draft, Handle, Items, Ref, Text, Value, Word};
 
 /// A first part at least this long is extended, rather than copied into a draft.
 const WORTH_EXTENDING: usize = 32;
+
+/// Whether `join_scalars` can write values of the type.
+pub fn is_scalar(types: &Types, mut id: TypeId) -> bool {
+    loop {
+        match types[id].shape {
+            _ if types[id].to_text.is_some() => return false,
+            Shape::Subtype(base) => id = base,
+            ref shape => return matches!(shape, Shape::Text | Shape::Integer | Shape::Decimal),
+        }
+    }
+}
+
+/// `join`, without looking at types.
+///
+/// # Safety
+/// Each part is alive, and of a type that `is_scalar`.
+#[inline(always)]
+pub unsafe fn join_scalars(parts: &[Word], owns_first: bool) -> Result<Word, Crash> {
+    // SAFETY: the caller vouches for the parts, and gives up its count of an owned first one.
+    let (owned, parts) =
+        unsafe { (owns_first.then(|| Value::new(parts[0], false)), Items::new(parts, false)) };
+    let Some(first) = parts.get(0).filter(|&first| is_worth_extending(first)) else {
+        return Text::concatenated(parts).map(Text::into_word);
+    };
+    let mut draft = Draft::new();
+    draft.put_scalars(parts.part(1..parts.len()))?;
+    extend(owned.unwrap_or_else(|| first.owned()), &draft)
+}
 
 /// The texts of the parts, one after another. The first is consumed if `owns_first` says so, and
 /// then grows in place.
 ///
 /// # Safety
 /// Each part is alive, and of the type at the same position.
-#[inline]
 pub unsafe fn join(
     machine: &mut Machine,
     ids: &[TypeId],
@@ -25,11 +52,7 @@ pub unsafe fn join(
     // SAFETY: the caller vouches for the parts, and gives up its count of an owned first one.
     let part = |index: usize| unsafe { Ref::new(parts[index], types[ids[index]].is_raw) };
     let owned = owns_first.then(|| unsafe { Value::new(parts[0], part(0).is_raw()) });
-    let extends = ids.first().is_some_and(|&id| {
-        matches!(types[id].shape, Shape::Text)
-            && types[id].to_text.is_none()
-            && part(0).text().len() >= WORTH_EXTENDING
-    });
+    let extends = !ids.is_empty() && is_worth_extending(part(0)) && is_scalar(types, ids[0]);
     let mut draft = Draft::new();
     for (index, &id) in ids.iter().enumerate().skip(usize::from(extends)) {
         write_text(machine, &mut draft, id, part(index))?;
@@ -37,8 +60,17 @@ pub unsafe fn join(
     if !extends {
         return Ok(Text::from(draft).into_word());
     }
-    let mut text: Text = owned.unwrap_or_else(|| part(0).owned()).cast();
-    machine.checked(text.push_str(&draft))?;
+    machine.checked(extend(owned.unwrap_or_else(|| part(0).owned()), &draft))
+}
+
+#[inline]
+fn is_worth_extending(first: Ref<'_>) -> bool {
+    first.word().is_pointer() && Text::accepts(first) && first.text().len() >= WORTH_EXTENDING
+}
+
+fn extend(first: Value, rest: &str) -> Result<Word, Crash> {
+    let mut text: Text = first.cast();
+    text.push_str(rest)?;
     Ok(text.into_word())
 }
 

@@ -132,7 +132,7 @@ impl Site {
     }
 
     /// An argument that is raw if the receiver's items are, or the part of its entries asked for.
-    #[inline]
+    #[inline(always)]
     unsafe fn like_receiver<'a>(self, index: usize, part: fn(&Entries) -> bool) -> Ref<'a> {
         // SAFETY: the signature gives the argument the type of that part of the receiver.
         unsafe {
@@ -292,7 +292,10 @@ impl<T: Into<Value>> Output for T {
 impl<T: Into<Value>, E: Into<Fault>> Output for Result<T, E> {
     #[inline(always)]
     fn answer(self) -> Answer<Value> {
-        self.map(Into::into).map_err(Into::into)
+        match self {
+            Ok(value) => Ok(value.into()),
+            Err(fault) => Err(fault.into()),
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use crate::bytecode::{Shape, TypeId};
 use crate::machine::Outcome;
 use crate::operations::arithmetic::finite;
 use crate::operations::{compare_values, sorted_by};
-use crate::value::{Crash, Decimal, Draft, Entries, Integer, Items, List, Map, Ref, Value};
-use crate::value::{Word, check_size};
+use crate::value::{Crash, Decimal, Entries, Integer, Items, List, Map, Ref, Value};
+use crate::value::{Text, Word, check_size};
 
 pub(super) static LIST: Group = primitives! {
     "std.prelude.List.";
@@ -39,7 +39,7 @@ pub(super) static LIST: Group = primitives! {
     "run_of" "(List<A>, Set<A>, Integer, Integer) Integer" => run::<true>,
     "run_until" "(List<A>, Set<A>, Integer, Integer) Integer" => run::<false>,
     "flattened" "(List<List<A>>) List<A>" => flattened,
-    "join" "(List<Text>, Text) Text" => join,
+    "join" "(List<Text>, Text) Text" => Text::separated,
     "slice_text" "(List<Text>, Integer, Integer) Text" => slice_text,
     "sum" "(List<Integer>) Integer" => sum_integers,
     "sum" "(List<Decimal>) Decimal" => sum_decimals,
@@ -180,21 +180,8 @@ fn flattened(call: Call<'_>, lists: Items<'_>) -> Answer<List> {
     Ok(all)
 }
 
-#[inline]
-fn join(texts: Items<'_>, separator: &str) -> Result<Draft, Crash> {
-    let size: usize = texts.iter().map(|text| text.text().len() + separator.len()).sum();
-    let mut draft = Draft::sized(size)?;
-    for (index, text) in texts.iter().enumerate() {
-        if index > 0 && !separator.is_empty() {
-            draft.put(separator);
-        }
-        draft.put_text(text);
-    }
-    Ok(draft)
-}
-
-fn slice_text(texts: Items<'_>, start: Saturated, stop: Saturated) -> Result<Draft, Crash> {
-    join(texts.part(bounds(start, stop, texts.len())), "")
+fn slice_text(texts: Items<'_>, start: Saturated, stop: Saturated) -> Result<Text, Crash> {
+    Text::concatenated(texts.part(bounds(start, stop, texts.len())))
 }
 
 fn sum_integers(items: Items<'_>) -> Integer {

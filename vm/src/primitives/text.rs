@@ -139,9 +139,12 @@ fn lines(text: &Text) -> List {
 }
 
 fn characters(text: &Text) -> Result<List, Crash> {
-    let mut list = List::with_capacity(check_size(text.characters() * 8)? / 8, false);
-    text.chars().for_each(|character| list.push(Text::from(character)));
-    Ok(list)
+    check_size(text.characters() * 8)?;
+    if text.is_ascii() {
+        return Ok(text.bytes().map(|byte| Text::from(char::from(byte & 0x7F))).collect());
+    }
+    let mut rest = text.chars();
+    Ok((0..text.characters()).map(|_| Text::from(rest.next().unwrap_or_default())).collect())
 }
 
 /// The index of the character at an offset.

@@ -115,6 +115,7 @@ unsafe extern "C" fn concurrently(machine: *mut Machine, id: u32, words: *const 
 }
 
 fn routine_entry(routine: Routine, function: &Function, types: &Types) -> Entry {
+    let are_scalars = || function.parameters.iter().all(|&id| operations::is_scalar(types, id));
     match routine {
         Routine::Add => operator!(types, function, Operator::Add),
         Routine::Subtract => operator!(types, function, Operator::Subtract),
@@ -126,6 +127,12 @@ fn routine_entry(routine: Routine, function: &Function, types: &Types) -> Entry 
             let ordering =
                 operations::compare(machine, function.parameters[0], arguments[0], arguments[1]);
             ordering.map(|ordering| Word::small(ordering as i64 + 1))
+        }),
+        Routine::Join if are_scalars() => entry!(|machine, _, parts| {
+            machine.checked(operations::join_scalars(parts, false))
+        }),
+        Routine::Extend if are_scalars() => entry!(|machine, _, parts| {
+            machine.checked(operations::join_scalars(parts, true))
         }),
         Routine::Join => entry!(|machine, function, parts| operations::join(
             machine,

@@ -60,7 +60,7 @@ impl Ref<'_> {
 }
 
 impl From<Decimal> for Value {
-    #[inline]
+    #[inline(always)]
     fn from(decimal: Decimal) -> Value {
         let Decimal { coefficient, scale } = decimal;
         let shifted = (coefficient as i64) << 11;
@@ -79,6 +79,12 @@ fn digits_of(magnitude: u128) -> u32 {
     // 1233 / 4096 is just under log10(2).
     let estimate = ((128 - magnitude.leading_zeros()) * 1233) >> 12;
     estimate + u32::from(magnitude >= TENS[estimate as usize] as u128)
+}
+
+/// How many digits to cut from a number of that many bits to leave 36 to 38: enough to round by, and
+/// few enough for 128 bits.
+fn surplus_digits(bits: u64) -> u32 {
+    ((bits.saturating_sub(1) as f64 * std::f64::consts::LOG10_2) as u32).saturating_sub(35)
 }
 
 /// `coefficient * 10^places`, if it fits.
@@ -115,7 +121,7 @@ impl Decimal {
     pub const ZERO: Decimal = Decimal { coefficient: 0, scale: 0 };
 
     /// The number `coefficient / 10^scale`, rounded if it has too many digits.
-    #[inline]
+    #[inline(always)]
     pub fn new(coefficient: i128, scale: i64) -> Result<Decimal, Crash> {
         if coefficient.unsigned_abs() < TENS[DIGITS as usize] as u128 && scale.abs() < 6000 {
             return Ok(Decimal { coefficient, scale: scale as i32 });
@@ -154,15 +160,13 @@ impl Decimal {
         if let Some(coefficient) = coefficient.to_i128() {
             return Decimal::new(coefficient, scale);
         }
-        // Leaves 36 to 38 digits: enough to round by, and few enough for 128 bits.
-        let at_least = ((coefficient.bits() - 1) as f64 * std::f64::consts::LOG10_2) as i64;
-        let cut = at_least - 35;
-        if at_least - scale > HIGHEST {
+        let cut = surplus_digits(coefficient.bits());
+        if i64::from(cut) - scale > HIGHEST {
             return Err(OUT_OF_RANGE);
         }
-        let (kept, rest) = coefficient.abs().div_rem(&big_ten(cut as u32));
+        let (kept, rest) = coefficient.abs().div_rem(&big_ten(cut));
         let kept = kept.to_u128().expect("at most 38 digits are left");
-        Decimal::round(kept, coefficient.is_negative(), scale - cut, !rest.is_zero())
+        Decimal::round(kept, coefficient.is_negative(), scale - i64::from(cut), !rest.is_zero())
     }
 
     #[inline]
@@ -236,7 +240,7 @@ impl Decimal {
     }
 
     /// The coefficient at a scale that is no smaller than its own.
-    #[inline]
+    #[inline(always)]
     fn at_scale(self, scale: i32) -> Option<i128> {
         if scale == self.scale {
             return Some(self.coefficient);
@@ -260,7 +264,7 @@ impl Decimal {
         (signed(magnitude, self.is_negative()), scale)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn plus(self, other: Decimal) -> Result<Decimal, Crash> {
         let scale = self.scale.max(other.scale);
         let aligned = self.at_scale(scale).zip(other.at_scale(scale));
@@ -275,23 +279,38 @@ impl Decimal {
         Decimal::from_big(&(self.big_at_scale(scale) + other.big_at_scale(scale)), scale.into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn minus(self, other: Decimal) -> Result<Decimal, Crash> {
         self.plus(other.negated())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn times(self, other: Decimal) -> Result<Decimal, Crash> {
         let scale = i64::from(self.scale) + i64::from(other.scale);
-        match { self.coefficient }.checked_mul(other.coefficient) {
-            Some(product) => Decimal::new(product, scale),
-            None => self.times_widely(other, scale),
+        match (i64::try_from(self.coefficient), i64::try_from(other.coefficient)) {
+            (Ok(left), Ok(right)) => Decimal::new(i128::from(left) * i128::from(right), scale),
+            _ => self.times_widely(other, scale),
         }
     }
 
-    #[cold]
+    /// Multiplies in 256 bits, since interest compounds at full precision.
+    #[inline(never)]
     fn times_widely(self, other: Decimal, scale: i64) -> Result<Decimal, Crash> {
-        Decimal::from_big(&(BigInt::from(self.coefficient) * other.coefficient), scale)
+        let (mut low, mut high) = self.magnitude().carrying_mul(other.magnitude(), 0);
+        let bits = if high == 0 { 128 - low.leading_zeros() } else { 256 - high.leading_zeros() };
+        let cut = surplus_digits(bits.into());
+        let (mut left, mut has_more) = (cut, false);
+        while left > 0 {
+            let step = left.min(19);
+            let unit = TENS[step as usize] as u128;
+            let (top, rest) = divided(high, unit);
+            let (middle, rest) = divided(rest << 64 | low >> 64, unit);
+            let (bottom, rest) = divided(rest << 64 | u128::from(low as u64), unit);
+            (high, low, left) = (top, middle << 64 | bottom, left - step);
+            has_more |= rest != 0;
+        }
+        let is_negative = self.is_negative() != other.is_negative();
+        Decimal::round(low, is_negative, scale - i64::from(cut), has_more)
     }
 
     /// Long division, as many digits at a time as 128 bits hold.
@@ -343,7 +362,7 @@ impl Decimal {
     }
 
     /// To exactly that many places, half away from zero.
-    #[inline]
+    #[inline(always)]
     pub fn rounded(self, places: i64) -> Result<Decimal, Crash> {
         const TOO_MANY: Crash = Crash("a Decimal cannot hold that many places: it has 34 digits");
         if places > -LOWEST + i64::from(DIGITS) {

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::joining::spelling;
 use super::text::copy_bytes;
 use super::{Crash, Heap, Ref, Text, Value, check_size};
 
@@ -21,6 +22,21 @@ pub(super) fn put(out: &mut String, text: &str) {
         let bytes = out.as_mut_vec();
         copy_bytes(text.as_bytes(), bytes.as_mut_ptr().add(bytes.len()));
         bytes.set_len(bytes.len() + text.len());
+    }
+}
+
+/// Appends the top `length` bytes of a word, by one store.
+///
+/// # Safety
+/// Those bytes are whole characters, and at most 8.
+#[inline(always)]
+pub(super) unsafe fn put_word(out: &mut String, bytes: u64, length: usize) {
+    out.reserve(8);
+    // SAFETY: there is room for the whole word.
+    unsafe {
+        let out = out.as_mut_vec();
+        out.as_mut_ptr().add(out.len()).cast::<[u8; 8]>().write(bytes.to_be_bytes());
+        out.set_len(out.len() + length);
     }
 }
 
@@ -48,17 +64,11 @@ impl Draft {
     /// Appends a value that is a Text.
     #[inline]
     pub fn put_text(&mut self, text: Ref<'_>) {
-        let word = text.word();
-        let text = text.text();
-        if !word.is_short_text() {
-            return self.put(&text);
-        }
-        self.reserve(8);
-        // SAFETY: there is room for the whole word, of which only the text's bytes are kept.
-        unsafe {
-            let bytes = self.0.as_mut_vec();
-            bytes.as_mut_ptr().add(bytes.len()).cast::<[u8; 8]>().write(word.0.to_be_bytes());
-            bytes.set_len(bytes.len() + text.len());
+        let handle = text.text();
+        match spelling(text.word()) {
+            // SAFETY: a spelling is whole characters.
+            Some((bytes, length)) => unsafe { put_word(&mut self.0, bytes, length) },
+            None => self.put(&handle),
         }
     }
 
@@ -120,7 +130,7 @@ impl DerefMut for Draft {
 }
 
 impl From<Draft> for Text {
-    #[inline]
+    #[inline(always)]
     fn from(draft: Draft) -> Text {
         if draft.len() > MAX_REUSED { draft.into_string().into() } else { Text::new(&draft) }
     }

@@ -1,18 +1,25 @@
 //! Equality and hashing by structure. Objects describe themselves, so neither needs a type, and
 //! both keep their own stack, so depth costs no native stack.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::fast::FixedState;
 use num_bigint::BigInt;
 
 use super::object::layout;
-use super::{Entries, Items, Ref, Word};
+use super::{Entries, Items, Ref, Word, is_same};
 
 /// Whether a value equals exactly the values with the same bits.
 #[inline]
 pub(super) fn is_plain(value: Ref<'_>) -> bool {
     !value.is_raw() && (value.word().is_small() || value.word().is_short_text())
+}
+
+/// The fields of a cell, if they are all plain, as those of most keys are.
+#[inline]
+fn plain_fields(value: Ref<'_>) -> Option<&[Word]> {
+    value.header().filter(|header| header.tag < layout::FIRST_KIND && header.counted == header.size)?;
+    Some(value.slots()).filter(|it| it.iter().all(|word| word.is_small() || word.is_short_text()))
 }
 
 /// The parts of a cell, a list, a map or a set that are still to be visited.
@@ -85,8 +92,8 @@ fn equal_outside(left: Ref<'_>, right: Ref<'_>) -> Option<bool> {
     };
     match header.tag {
         tag if tag != other.tag => Some(false),
-        ..layout::FIRST_KIND => None,
-        layout::TEXT => Some(**left.text() == **right.text()),
+        ..layout::FIRST_KIND => Some(plain_fields(left)?.iter().eq(right.slots())),
+        layout::TEXT => Some(is_same(left.text().as_bytes(), right.text().as_bytes())),
         layout::LIST => (left.items().len() != right.items().len()).then_some(false),
         layout::MAP => (left.entries().len() != right.entries().len()).then_some(false),
         layout::INTEGER => Some(left.integer().cmp(&right.integer()).is_eq()),
@@ -145,6 +152,13 @@ fn mix(state: u64, bits: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
+#[inline]
+fn hash_text(text: &str, seed: u64) -> u64 {
+    let mut hasher = FixedState::with_seed(seed).build_hasher();
+    hasher.write(text.as_bytes());
+    hasher.finish()
+}
+
 /// The hash of a value without parts.
 #[inline]
 fn hash_outside(value: Ref<'_>, seed: u64) -> u64 {
@@ -159,7 +173,7 @@ fn hash_outside(value: Ref<'_>, seed: u64) -> u64 {
         return mix(seed, word.0);
     }
     if value.has_tag(layout::TEXT) {
-        return of(&**value.text(), seed);
+        return hash_text(&value.text(), seed);
     }
     if let Some(decimal) = value.try_decimal() {
         return of(decimal.reduced(), seed);
@@ -211,11 +225,19 @@ fn hash_inside<'a>(value: Ref<'a>, mut parts: Parts<'a>, seed: u64) -> u64 {
 
 /// The hash that tables use. Its seed is an address, which the system draws anew for each process,
 /// so that input cannot be prepared to collide. No order depends on it.
-#[inline]
+#[inline(always)]
 pub(super) fn table_hash(key: Ref<'_>) -> u32 {
     static ANCHOR: u8 = 0;
     let seed = &raw const ANCHOR as u64;
-    let mixed = if is_plain(key) { mix(seed, key.word().0) } else { hash(key, seed) };
+    let mixed = if is_plain(key) {
+        mix(seed, key.word().0)
+    } else if key.has_tag(layout::TEXT) {
+        hash_text(&key.text(), seed)
+    } else if let Some(fields) = plain_fields(key) {
+        fields.iter().fold(seed ^ key.variant() as u64, |state, word| mix(mix(state, 0), word.0))
+    } else {
+        hash(key, seed)
+    };
     (mixed.wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32) as u32
 }
 

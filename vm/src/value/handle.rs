@@ -347,6 +347,15 @@ impl<'a> Ref<'a> {
         unsafe { Ref::new(*self.word.slots().add(slot), slot >= usize::from(header.counted)) }
     }
 
+    /// The words of a cell.
+    #[inline]
+    pub(super) fn slots(self) -> &'a [Word] {
+        let header = self.header().filter(|it| it.tag < layout::FIRST_KIND);
+        let size = header.map_or_else(|| confused(), |header| usize::from(header.size));
+        // SAFETY: the cell is alive, and has that many slots.
+        unsafe { std::slice::from_raw_parts(self.word.slots(), size) }
+    }
+
     pub fn resource(self) -> Option<&'a Rc<dyn Resource>> {
         self.content(layout::RESOURCE)
     }

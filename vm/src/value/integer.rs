@@ -6,8 +6,9 @@ use std::cmp::Ordering;
 use num_bigint::{BigInt, Sign};
 use num_traits::{Signed, ToPrimitive};
 
-use super::draft::put;
+use super::draft::{put, put_word};
 use super::handle::Counted;
+use super::joining::spelling;
 use super::object::{self, layout};
 use super::{Borrowed, Crash, Handle, Ref, Word};
 
@@ -149,7 +150,8 @@ impl Integer {
     /// Rounds toward zero.
     pub fn quotient(self, other: &Integer) -> Result<Integer, Crash> {
         other.check_divisor()?;
-        Ok(operate!(self / /= other))
+        let estimate = self.digits().zip(other.digits()).and_then(short_quotient);
+        Ok(estimate.map_or_else(|| operate!(self / /= other), Integer::from))
     }
 
     /// Has the sign of `self`.
@@ -202,11 +204,22 @@ impl Integer {
     /// Appends the digits.
     #[inline]
     pub fn write(&self, out: &mut String) {
-        match self.digits() {
-            None => put(out, itoa::Buffer::new().format(self.0.word().as_small())),
-            Some(digits) => out.push_str(&digits.to_string()),
+        match (spelling(self.0.word()), self.digits()) {
+            // SAFETY: digits are whole characters.
+            (Some((digits, length)), _) => unsafe { put_word(out, digits, length) },
+            (_, None) => put(out, itoa::Buffer::new().format(self.0.word().as_small())),
+            (_, Some(digits)) => out.push_str(&digits.to_string()),
         }
     }
+}
+
+/// The quotient of two numbers of about one size, when their leading bits settle it.
+fn short_quotient((dividend, divisor): (&BigInt, &BigInt)) -> Option<i128> {
+    let cut = divisor.bits().checked_sub(64).filter(|_| dividend.bits() < divisor.bits() + 60)?;
+    let leading = |number: &BigInt| (number.magnitude() >> cut).to_i128();
+    let (top, bottom) = (leading(dividend)?, leading(divisor)?);
+    let quotient = Some(top / bottom).filter(|&highest| highest == top / (bottom + 1))?;
+    Some(if dividend.sign() == divisor.sign() { quotient } else { -quotient })
 }
 
 #[inline(never)]

@@ -77,7 +77,7 @@ impl ListObject {
                 (*buffer).holders -= 1;
                 return;
             }
-            (*list).held().iter().copied().for_each(release);
+            each_pointer((*list).held(), release);
             if let Some(buffer) = buffer {
                 Buffer::free(buffer);
             }
@@ -150,8 +150,8 @@ impl<'a> Items<'a> {
         unsafe {
             if self.is_raw || self.len() > CHEAP_COPY {
                 copy_nonoverlapping(self.words.as_ptr(), target, self.len());
-                if !self.is_raw && may_hold_pointers(self.words) {
-                    self.words.iter().for_each(|word| _ = word.retain());
+                if !self.is_raw {
+                    each_pointer(self.words, |word| _ = word.retain());
                 }
             } else {
                 for (index, word) in self.words.iter().enumerate() {
@@ -162,18 +162,22 @@ impl<'a> Items<'a> {
     }
 }
 
-/// False only for small Integers throughout, which a vector loop finds out quickly.
+/// Visits the words that are pointers. A vector loop passes over long runs of others.
 #[inline]
-fn may_hold_pointers(words: &[Word]) -> bool {
-    words.chunks(64).any(|chunk| chunk.iter().fold(0, |bits, word| bits | word.0) & 1 != 0)
+fn each_pointer(words: &[Word], mut visit: impl FnMut(Word)) {
+    let (chunks, rest) = words.as_chunks::<16>();
+    for chunk in chunks {
+        if chunk.iter().fold(0, |bits, word| bits | (word.0 & !(word.0 >> 1))) & 1 != 0 {
+            chunk.iter().filter(|word| word.is_pointer()).for_each(|&word| visit(word));
+        }
+    }
+    rest.iter().filter(|word| word.is_pointer()).for_each(|&word| visit(word));
 }
 
 #[inline]
 unsafe fn release_all(words: *const Word, range: Range<usize>) {
-    for index in range {
-        // SAFETY: the caller owns a count of each.
-        unsafe { (*words.add(index)).release() };
-    }
+    // SAFETY: the caller owns a count of each.
+    unsafe { each_pointer(from_raw_parts(words.add(range.start), range.len()), |it| it.release()) }
 }
 
 impl<'a> Ref<'a> {
@@ -266,17 +270,27 @@ impl List {
     /// Unless the words are raw, the caller owns a count of each.
     #[inline]
     pub unsafe fn from_words(words: impl ExactSizeIterator<Item = Word>, is_raw: bool) -> List {
-        let mut list = List::with_capacity(words.len(), is_raw);
         // SAFETY: each count moves into the list.
-        words.for_each(|word| list.push(unsafe { Value::new(word, is_raw) }));
-        list
+        List::of(words.map(|word| unsafe { Value::new(word, is_raw) }), is_raw)
     }
 
     /// A list of items that may be raw.
-    #[inline]
+    #[inline(always)]
     pub fn of<T: Into<Value>>(items: impl IntoIterator<Item = T>, is_raw: bool) -> List {
-        let items = items.into_iter();
-        let mut list = List::with_capacity(items.size_hint().0, is_raw);
+        let mut items = items.into_iter();
+        let promised = items.size_hint().0;
+        let mut list = List::with_capacity(promised, is_raw);
+        // SAFETY: the list has room for the items promised, and takes over their counts.
+        unsafe {
+            let (target, mut length) = ((*list.object()).items, 0);
+            while length < promised
+                && let Some(item) = items.next()
+            {
+                target.add(length).write(item.into().into_item(is_raw));
+                length += 1;
+            }
+            (*list.object()).length = length;
+        }
         items.for_each(|item| list.push(item));
         list
     }

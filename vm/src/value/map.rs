@@ -10,7 +10,7 @@ use std::ops::Deref;
 use super::equality::{equal, is_plain, table_hash};
 use super::handle::{Counted, confused};
 use super::object::{self, layout};
-use super::{Handle, Heap, Ref, Value, Word};
+use super::{Handle, Heap, Ref, Value, Word, is_same};
 
 /// No key has these bits, counted or raw.
 const TOMBSTONE: Word = Word::FAILED;
@@ -91,12 +91,12 @@ impl Entries {
     }
 
     /// The value of a key; in a set, the item as it was first spelled.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: Ref<'_>) -> Option<Ref<'_>> {
         self.probe(key).entry.map(|entry| self.value_at(entry))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, key: Ref<'_>) -> bool {
         self.probe(key).entry.is_some()
     }
@@ -146,9 +146,14 @@ impl Entries {
     #[inline(never)]
     fn probe_by_structure(&self, key: Ref<'_>) -> Probe {
         // SAFETY: the table keeps its keys alive.
-        self.probe_with(key, |other| {
-            other != TOMBSTONE && equal(key, unsafe { Ref::new(other, self.raw_keys) })
-        })
+        let view = |other| unsafe { Ref::new(other, self.raw_keys) };
+        if key.has_tag(layout::TEXT) {
+            let text = key.text();
+            return self.probe_with(key, |other| {
+                view(other).has_tag(layout::TEXT) && is_same(text.as_bytes(), view(other).text().as_bytes())
+            });
+        }
+        self.probe_with(key, |other| other != TOMBSTONE && equal(key, view(other)))
     }
 
     #[inline(always)]
@@ -349,7 +354,7 @@ impl Map {
     }
 
     /// Adds to a map, or replaces a value; a key that is there keeps its place and spelling.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, key: Ref<'_>, value: Value) {
         assert!(!self.is_set());
         let value = value.into_item(self.raw_values);
@@ -376,7 +381,7 @@ impl Map {
     }
 
     /// Adds to a set, and says whether the item is new.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, item: Ref<'_>) -> bool {
         let Probe { entry, hash, .. } = self.probe(item);
         if entry.is_none() {

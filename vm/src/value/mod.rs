@@ -18,6 +18,7 @@ mod flat;
 mod handle;
 mod heap;
 mod integer;
+mod joining;
 mod list;
 mod map;
 mod object;
@@ -34,7 +35,7 @@ pub use integer::Integer;
 pub use list::{Items, List};
 pub use map::{Entries, Map};
 pub use object::{destroy, layout};
-pub use text::Text;
+pub use text::{Text, is_same};
 pub use word::Word;
 
 /// Why an operation on values has no result. It never quotes a value, which might be guarded.

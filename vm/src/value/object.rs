@@ -136,7 +136,7 @@ unsafe fn dismantle(word: Word, depth: u32) {
             for slot in 0..usize::from(header.counted) {
                 release_part(*word.slots().add(slot), depth);
             }
-        } else {
+        } else if (header.tag, header.counted) != (layout::TEXT, 0) {
             dismantle_kind(word, header.tag, depth);
         }
         free(word.address());

@@ -83,9 +83,33 @@ fn pack(bytes: &[u8]) -> Word {
     Word(content | (length as u64) << 5 | Word::TEXT_MARK)
 }
 
+/// Equality, without a call for the lengths that most names have.
+#[inline(always)]
+pub fn is_same(left: &[u8], right: &[u8]) -> bool {
+    #[inline(always)]
+    fn at_both_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
+    }
+    left.len() == right.len()
+        && match right.len() {
+            8..=16 => at_both_ends::<8>(left, right),
+            4..8 => at_both_ends::<4>(left, right),
+            17..=32 => at_both_ends::<16>(left, right),
+            _ => left == right,
+        }
+}
+
 #[inline]
 fn count_characters(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.chars().count() }
+    let is_ascii = match text.as_bytes().last_chunk::<8>() {
+        // Overlapping words need no loop over the last few bytes.
+        Some(last) if text.len() <= MAX_INLINE => {
+            let words = text.as_bytes().as_chunks().0.iter().chain([last]);
+            words.fold(0, |bits, word| bits | u64::from_ne_bytes(*word)) & 0x8080_8080_8080_8080 == 0
+        }
+        _ => text.is_ascii(),
+    };
+    if is_ascii { text.len() } else { text.chars().count() }
 }
 
 /// An owned text. It dereferences to `str`, so `len` is in bytes.
@@ -114,7 +138,7 @@ impl Handle for Text {
 }
 
 impl<'a> Ref<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Borrowed<'a, Text> {
         self.cast()
     }
@@ -456,8 +480,12 @@ impl Default for Text {
 }
 
 impl From<char> for Text {
-    #[inline]
+    #[inline(always)]
     fn from(character: char) -> Text {
+        if character.is_ascii() {
+            // SAFETY: the word holds one character, and its length.
+            return unsafe { Text::from_word(Word((character as u64) << 56 | 1 << 5 | Word::TEXT_MARK)) };
+        }
         Text::short(character.encode_utf8(&mut [0; 4]))
     }
 }

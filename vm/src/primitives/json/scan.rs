@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::value::is_same;
+
 /// Beyond this many arrays and objects inside one another, a text is malformed.
 const MAX_DEPTH: usize = 10_000;
 
@@ -265,19 +267,5 @@ impl<'a> Scanner<'a> {
                 is_first = false;
             }
         }
-    }
-}
-
-/// Equality of two slices of one length, without a call for the lengths that most keys have.
-#[inline]
-fn is_same(left: &[u8], right: &[u8]) -> bool {
-    fn at_both_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-        left.first_chunk::<N>() == right.first_chunk()
-            && left.last_chunk::<N>() == right.last_chunk()
-    }
-    match right.len() {
-        4..8 => at_both_ends::<4>(left, right),
-        8..=16 => at_both_ends::<8>(left, right),
-        _ => left == right,
     }
 }
