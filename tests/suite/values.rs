@@ -17,7 +17,8 @@ fn hold_to_model<T: Clone, Model: Clone>(
         for _ in 0..400 {
             let index = if random.bool() { pool.len() - 1 } else { random.usize(..pool.len()) };
             let is_shared = pool.len() < 2 || (pool.len() < 5 && random.u8(..4) == 0);
-            let (value, mut model) = if is_shared { pool[index].clone() } else { pool.remove(index) };
+            let (value, mut model) =
+                if is_shared { pool[index].clone() } else { pool.remove(index) };
             if pool.len() < 2 || random.u8(..8) > 0 {
                 let other = &pool[random.usize(..pool.len())];
                 pool.push((step(&mut random, value, &mut model, other), model));
@@ -42,33 +43,34 @@ fn some_range(random: &mut Rng, length: usize) -> std::ops::Range<usize> {
 
 #[test]
 fn lists_agree_with_vectors() {
-    let step = |random: &mut Rng, mut list: List, model: &mut Vec<i64>, other: &(List, Vec<i64>)| {
-        let (number, index) = (random.i64(0..100), random.usize(..model.len().max(1)));
-        match random.u8(..9) {
-            0 | 1 => {
-                let range = some_range(random, model.len());
-                *model = model[range.clone()].to_vec();
-                return list.slice(range);
+    let step =
+        |random: &mut Rng, mut list: List, model: &mut Vec<i64>, other: &(List, Vec<i64>)| {
+            let (number, index) = (random.i64(0..100), random.usize(..model.len().max(1)));
+            match random.u8(..9) {
+                0 | 1 => {
+                    let range = some_range(random, model.len());
+                    *model = model[range.clone()].to_vec();
+                    return list.slice(range);
+                }
+                2 if model.len() < 900 => {
+                    list.append(other.0.items(), || false).unwrap();
+                    model.extend(&other.1);
+                }
+                3 if !model.is_empty() => {
+                    list.set(index, item(number));
+                    model[index] = number;
+                }
+                4 if !model.is_empty() => {
+                    model.remove(index);
+                    return list.remove(index);
+                }
+                _ => {
+                    list.append_one(item(number), || false).unwrap();
+                    model.push(number);
+                }
             }
-            2 if model.len() < 900 => {
-                list.append(other.0.items(), || false).unwrap();
-                model.extend(&other.1);
-            }
-            3 if !model.is_empty() => {
-                list.set(index, item(number));
-                model[index] = number;
-            }
-            4 if !model.is_empty() => {
-                model.remove(index);
-                return list.remove(index);
-            }
-            _ => {
-                list.append_one(item(number), || false).unwrap();
-                model.push(number);
-            }
-        }
-        list
-    };
+            list
+        };
     let check = |list: &List, model: &Vec<i64>| {
         assert_eq!(list.len(), model.len());
         assert!(list.items().iter().zip(model).all(|(it, &number)| it.equals(item(number).view())));
@@ -114,13 +116,18 @@ fn maps_agree_with_lists_of_pairs() {
                 (false, Some(position)) => model[position].1 = value,
                 (false, None) => model.push((key, value)),
             }
-            if removes { map.remove(item(key).view()) } else { map.set(item(key).view(), item(value)) }
+            if removes {
+                map.remove(item(key).view())
+            } else {
+                map.set(item(key).view(), item(value))
+            }
         }
         map
     };
     let check = |map: &Map, model: &Model| {
         assert!(map.keys().zip(model).all(|(key, entry)| key.equals(item(entry.0).view())));
-        let backward: Map = model.iter().rev().map(|&(key, value)| (item(key), item(value))).collect();
+        let backward: Map =
+            model.iter().rev().map(|&(key, value)| (item(key), item(value))).collect();
         assert!(backward.view().equals(map.view()));
         assert_eq!(backward.view().stable_hash(), map.view().stable_hash());
     };

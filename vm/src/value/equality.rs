@@ -18,7 +18,7 @@ pub(super) fn is_plain(value: Ref<'_>) -> bool {
 /// The fields of a cell, if they are all plain, as those of most keys are.
 #[inline]
 fn plain_fields(value: Ref<'_>) -> Option<&[Word]> {
-    value.header().filter(|header| header.tag < layout::FAILURE && header.counted == header.size)?;
+    value.header().filter(|it| it.tag < layout::FAILURE && it.counted == it.size)?;
     Some(value.slots()).filter(|it| it.iter().all(|word| word.is_small() || word.is_short_text()))
 }
 

@@ -71,7 +71,9 @@ impl Text {
         }
         if taken == parts.len() {
             // SAFETY: the word holds whole characters, and their length.
-            return Ok(unsafe { Text::from_word(Word(bytes | (length as u64) << 5 | Word::TEXT_MARK)) });
+            return Ok(unsafe {
+                Text::from_word(Word(bytes | (length as u64) << 5 | Word::TEXT_MARK))
+            });
         }
         let mut draft = draft_for(parts, 0)?;
         // SAFETY: the word holds whole characters.

@@ -150,7 +150,8 @@ impl Entries {
         if key.has_tag(layout::TEXT) {
             let text = key.text();
             return self.probe_with(key, |other| {
-                view(other).has_tag(layout::TEXT) && is_same(text.as_bytes(), view(other).text().as_bytes())
+                view(other).has_tag(layout::TEXT)
+                    && is_same(text.as_bytes(), view(other).text().as_bytes())
             });
         }
         self.probe_with(key, |other| other != TOMBSTONE && equal(key, view(other)))

@@ -88,7 +88,8 @@ fn pack(bytes: &[u8]) -> Word {
 pub fn is_same(left: &[u8], right: &[u8]) -> bool {
     #[inline(always)]
     fn at_both_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-        left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
+        left.first_chunk::<N>() == right.first_chunk()
+            && left.last_chunk::<N>() == right.last_chunk()
     }
     left.len() == right.len()
         && match right.len() {
@@ -105,7 +106,8 @@ fn count_characters(text: &str) -> usize {
         // Overlapping words need no loop over the last few bytes.
         Some(last) if text.len() <= MAX_INLINE => {
             let words = text.as_bytes().as_chunks().0.iter().chain([last]);
-            words.fold(0, |bits, word| bits | u64::from_ne_bytes(*word)) & 0x8080_8080_8080_8080 == 0
+            words.fold(0, |bits, word| bits | u64::from_ne_bytes(*word)) & 0x8080_8080_8080_8080
+                == 0
         }
         _ => text.is_ascii(),
     };
@@ -484,7 +486,9 @@ impl From<char> for Text {
     fn from(character: char) -> Text {
         if character.is_ascii() {
             // SAFETY: the word holds one character, and its length.
-            return unsafe { Text::from_word(Word((character as u64) << 56 | 1 << 5 | Word::TEXT_MARK)) };
+            return unsafe {
+                Text::from_word(Word((character as u64) << 56 | 1 << 5 | Word::TEXT_MARK))
+            };
         }
         Text::short(character.encode_utf8(&mut [0; 4]))
     }
