@@ -88,8 +88,17 @@ fn filtered(set: &Entries, is_kept: impl Fn(Ref<'_>) -> bool) -> Map {
     kept
 }
 
+/// Walks `other` when that is far smaller, so that asking a large set about a few items is cheap.
 fn intersection(set: &Entries, other: &Entries) -> Map {
-    filtered(set, |item| other.contains(item))
+    if set.len() / 4 < other.len() {
+        return filtered(set, |item| other.contains(item));
+    }
+    let mut cursors: Vec<_> = other.keys().filter_map(|item| set.cursor_of(item)).collect();
+    cursors.sort_unstable();
+    let mut common = Map::new_set(set.has_raw_keys());
+    let entries = cursors.iter_mut().filter_map(|cursor| set.next(cursor));
+    entries.for_each(|(item, _)| _ = common.add(item));
+    common
 }
 
 /// Walks the smaller of the two, so that taking a few items from a large set is cheap.

@@ -5,29 +5,28 @@
 
 use super::Heap;
 
-pub(super) struct Buffer<T> {
+pub(super) struct Buffer<T, Notes> {
     /// How many list or text objects point here.
     pub holders: usize,
-    /// The items before this one have been released.
-    pub start: usize,
     pub items: Vec<T>,
+    pub notes: Notes,
 }
 
-impl<T> Buffer<T> {
+impl<T, Notes: Default> Buffer<T, Notes> {
     const WORDS: usize = size_of::<Self>() / 8;
 
     /// A buffer with one holder.
     #[inline]
-    pub fn adopt(items: Vec<T>) -> *mut Buffer<T> {
-        let buffer = Heap::allocate(Self::WORDS).cast::<Buffer<T>>();
+    pub fn adopt(items: Vec<T>) -> *mut Self {
+        let buffer = Heap::allocate(Self::WORDS).cast::<Self>();
         // SAFETY: the memory is new, and large enough.
-        unsafe { buffer.write(Buffer { holders: 1, start: 0, items }) };
+        unsafe { buffer.write(Buffer { holders: 1, items, notes: Notes::default() }) };
         buffer
     }
 
     /// Frees a buffer that has lost its last holder.
     #[inline]
-    pub unsafe fn free(buffer: *mut Buffer<T>) {
+    pub unsafe fn free(buffer: *mut Self) {
         // SAFETY: `adopt` made it, and nobody reads it again.
         unsafe {
             buffer.drop_in_place();

@@ -27,6 +27,14 @@ const CHEAP_COPY: usize = 8;
 /// keeps slicing O(1).
 const DETACHED_COPY: usize = 256;
 
+type ListBuffer = Buffer<Word, Released>;
+
+#[derive(Default)]
+struct Released {
+    /// The items before this one have been released.
+    start: usize,
+}
+
 #[repr(C)]
 pub(super) struct ListObject {
     header: Header,
@@ -34,7 +42,7 @@ pub(super) struct ListObject {
     items: *mut Word,
     room: usize,
     /// In a short list, the items start here instead.
-    buffer: *mut Buffer<Word>,
+    buffer: *mut ListBuffer,
 }
 
 const _: () = assert!(
@@ -50,7 +58,7 @@ impl ListObject {
     }
 
     #[inline]
-    fn buffer(&self) -> Option<*mut Buffer<Word>> {
+    fn buffer(&self) -> Option<*mut ListBuffer> {
         if self.header.counted & BUFFERED == 0 { None } else { Some(self.buffer) }
     }
 
@@ -61,7 +69,7 @@ impl ListObject {
         unsafe {
             match self.buffer() {
                 _ if self.is_raw() => &[],
-                Some(buffer) if self.room == 0 => &(&(*buffer).items)[(*buffer).start..],
+                Some(buffer) if self.room == 0 => &(&(*buffer).items)[(*buffer).notes.start..],
                 _ => from_raw_parts(self.items, self.length),
             }
         }
@@ -249,7 +257,7 @@ impl List {
     /// A list that takes over one of the buffer's holds.
     #[inline]
     unsafe fn over(
-        buffer: *mut Buffer<Word>,
+        buffer: *mut ListBuffer,
         items: *mut Word,
         length: usize,
         room: usize,
@@ -444,7 +452,7 @@ impl List {
             }
             let (base, offset) = ((*buffer).items.as_ptr(), (*buffer).offset_of((*list).items));
             if !(*list).is_raw() {
-                release_all(base, (*buffer).start..offset);
+                release_all(base, (*buffer).notes.start..offset);
                 release_all(base, offset + (*list).length..(*buffer).items.len());
             }
             // A list that shares is never empty, so this is not 0.
@@ -460,8 +468,8 @@ impl List {
             let list = self.object();
             if (*list).room != 0 && (*list).length != 0 {
                 let buffer = &mut *(*list).buffer;
-                buffer.start = buffer.offset_of((*list).items);
-                buffer.items.set_len(buffer.start + (*list).length);
+                buffer.notes.start = buffer.offset_of((*list).items);
+                buffer.items.set_len(buffer.notes.start + (*list).length);
                 (*list).room = 0;
             }
         }
@@ -652,7 +660,7 @@ impl<T: Into<Value>> FromIterator<T> for List {
 /// Whether any of the words may keep the buffer alive, so that putting it there would make a cycle.
 /// Gives up, saying yes, after as many steps as a copy would take.
 #[cold]
-unsafe fn may_reach(words: &[Word], buffer: *mut Buffer<Word>, mut steps: usize) -> bool {
+unsafe fn may_reach(words: &[Word], buffer: *mut ListBuffer, mut steps: usize) -> bool {
     let mut pending = words.to_vec();
     while let Some(word) = pending.pop() {
         if !word.is_pointer() {

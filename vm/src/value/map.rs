@@ -101,6 +101,11 @@ impl Entries {
         self.probe(key).entry.is_some()
     }
 
+    /// The cursor from which `next` gives that key's entry. Cursors are in the order of entries.
+    pub fn cursor_of(&self, key: Ref<'_>) -> Option<usize> {
+        self.probe(key).entry
+    }
+
     /// The first entry from the cursor on, which moves past it. A cursor starts at 0, and any
     /// other is safe.
     #[inline]

@@ -21,6 +21,7 @@ mod integer;
 mod joining;
 mod list;
 mod map;
+mod milestones;
 mod object;
 mod text;
 mod word;

@@ -6,6 +6,7 @@ use std::ptr::copy_nonoverlapping;
 
 use super::buffer::Buffer;
 use super::handle::Counted;
+use super::milestones::{Milestones, STRIDE, advance};
 use super::object::{self, Header, layout};
 use super::{Borrowed, Crash, Handle, Heap, Ref, Value, Word, check_size};
 
@@ -33,15 +34,7 @@ pub(super) struct TextObject {
 #[repr(C)]
 struct BufferedText {
     text: TextObject,
-    buffer: *mut Buffer<u8>,
-    /// The place last looked up, so that a walk by index through non-ASCII text is linear.
-    bookmark: Place,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Place {
-    character: u32,
-    byte: u32,
+    buffer: *mut Buffer<u8, Milestones>,
 }
 
 const _: () = assert!(
@@ -216,7 +209,7 @@ impl Text {
     /// A text that takes over one of the buffer's holds.
     #[inline]
     unsafe fn over(
-        buffer: *mut Buffer<u8>,
+        buffer: *mut Buffer<u8, Milestones>,
         data: *mut u8,
         bytes: usize,
         characters: usize,
@@ -226,7 +219,7 @@ impl Text {
         // SAFETY: the object is new.
         unsafe {
             let text = TextObject { header: (*object).text.header, bytes, data, characters };
-            object.write(BufferedText { text, buffer, bookmark: Place::default() });
+            object.write(BufferedText { text, buffer });
             Text::from_word(Word::from_address(object))
         }
     }
@@ -325,6 +318,7 @@ impl Text {
             let (offset, bytes) = (buffer.offset_of((*text).text.data), (*text).text.bytes);
             if buffer.holders == 1 {
                 buffer.items.truncate(offset + bytes);
+                buffer.notes.truncate(offset + bytes);
                 if self.word.is_unique() && offset == 0 {
                     buffer.items.reserve(extra);
                     (*text).text.data = buffer.items.as_mut_ptr();
@@ -349,9 +343,6 @@ impl Text {
                 (*old.buffer).holders += 1;
                 *self = Text::over(old.buffer, data, range.len(), characters);
                 return;
-            }
-            if range.start != 0 || old.bookmark.byte as usize > range.end {
-                old.bookmark = Place::default();
             }
             (old.text.data, old.text.bytes, old.text.characters) = (data, range.len(), characters);
         }
@@ -415,35 +406,21 @@ impl Text {
         }
     }
 
-    /// Walks to a character from the nearest known place.
     fn seek(&self, character: usize) -> usize {
-        // A longer text than a bookmark can count goes without one.
-        let buffered = self.buffered().filter(|_| u32::try_from(self.len()).is_ok());
-        // SAFETY: `self` keeps the object alive.
-        let mark = buffered.map_or(Place::default(), |text| unsafe { (*text).bookmark });
-        let known = [
-            (0, 0),
-            (mark.character as usize, mark.byte as usize),
-            (self.characters(), self.len()),
-        ];
-        let nearest = known.into_iter().min_by_key(|place| place.0.abs_diff(character));
-        let (from, byte) = nearest.unwrap_or_default();
-        let byte = if from <= character {
-            let mut rest = self[byte..].chars();
-            if from < character {
-                rest.nth(character - from - 1);
-            }
-            self.len() - rest.as_str().len()
-        } else {
-            let mut before = self[..byte].chars();
-            before.nth_back(from - character - 1);
-            before.as_str().len()
-        };
-        if let Some(text) = buffered {
-            // SAFETY: the bookmark is no part of the value, and nothing borrows it.
-            unsafe { (*text).bookmark = Place { character: character as u32, byte: byte as u32 } };
+        let from_end = self.characters() - character;
+        if from_end <= STRIDE {
+            return self.char_indices().nth_back(from_end - 1).map_or(0, |(offset, _)| offset);
         }
-        byte
+        let Some(text) = self.buffered().filter(|_| character > STRIDE) else {
+            return advance(self, 0, character);
+        };
+        // SAFETY: a buffer holds whole characters, and nothing else borrows its milestones.
+        unsafe {
+            let buffer = &mut *(*text).buffer;
+            let offset = buffer.offset_of((*text).text.data);
+            buffer.notes.advance(str::from_utf8_unchecked(&buffer.items), offset, character)
+                - offset
+        }
     }
 }
 
