@@ -32,7 +32,7 @@ async def test_the_mcp_sdk_lists_and_calls_tools():
     params=["neovim", "visual-studio-code"],
     config=pytest_lsp.ClientServerConfig(server_command=[RENYI, "lsp"]),
 )
-async def editor(request, lsp_client):
+async def editor(request, lsp_client: pytest_lsp.LanguageClient):
     capabilities = pytest_lsp.client_capabilities(request.param)
     await lsp_client.initialize_session(
         types.InitializeParams(capabilities=capabilities, root_uri=PROJECT.as_uri())
