@@ -48,7 +48,8 @@ int retired(void);
 #endif
 API extern double hypot(double x, double y) __THROW;
 void SetX(unsigned char, myuint end, _Bool ok, colour hypot, const char name[]);
-int count(void);
+LIB_API(int) count OF((void));
+extern unsigned __int64 huge(void);
 long labs(long v);
 word widen(word v);
 point make(int a);
@@ -63,7 +64,7 @@ int variable;
     .replace('\n', "\r\n");
     let folder = Folder::with(&[MANIFEST, ("a.h", &header)]);
     let arguments = ["bind", "a.h", "--module", "native.maths", "--library", "libm.so.6"];
-    folder.renyi(&arguments).exits(0).says("3 bound, 6 skipped");
+    folder.renyi(&arguments).exits(0).says("3 bound, 7 skipped");
     assert_clean(&folder, "native/maths.ry");
     let module = folder.read("native/maths.ry");
     for part in [

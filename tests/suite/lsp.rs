@@ -287,6 +287,8 @@ fn completion_offers_what_fits_an_unfinished_line() {
         ("let size be tile.si", "side", "length"),
         ("console.print(tile.label.", "to_upper", "side"),
         ("if tile.label.trim().", "is_empty", "side"),
+        ("let size be (tile.side * 2).", "quotient", "side"),
+        ("let all_sides be for each one_tile in [tile] sorted by one_tile.", "side", "length"),
         ("shapes.", "scaled", "area"),
         ("ti", "tile", "side"),
     ] {
