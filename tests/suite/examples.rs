@@ -11,9 +11,13 @@ fn the_examples_pass_their_own_tests() {
 
 #[test]
 fn every_example_has_a_case_or_a_test() {
+    let server_tests = include_str!("server.rs");
     for path in files_below(&repository("examples"), "ry") {
+        let name = path.file_name().unwrap().to_str().unwrap();
         let source = fs::read_to_string(&path).unwrap();
-        let is_run = path.with_extension("expect").exists() || source.contains("\ntest \"");
+        let is_run = path.with_extension("expect").exists()
+            || source.contains("\ntest \"")
+            || server_tests.contains(&format!("{name:?}"));
         assert!(is_run || !source.contains("function main("), "nothing runs {}", path.display());
     }
 }

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::http::read_message;
-use crate::support::Folder;
+use crate::support::{Folder, repository};
 
 const SERVICE: &str = include_str!("../programs/service.ry");
 
@@ -19,9 +19,14 @@ struct Service {
 
 impl Service {
     fn start() -> Service {
+        Service::running(Folder::with(&[("service.ry", SERVICE)]), &["run", "service.ry"])
+    }
+
+    /// Gives the command a free port as its last argument, and waits until it listens there.
+    fn running(folder: Folder, words: &[&str]) -> Service {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let folder = Folder::with(&[("service.ry", SERVICE)]);
-        let mut command = folder.command(&["run", "service.ry", &port.to_string()]);
+        let mut command = folder.command(words);
+        command.arg(port.to_string());
         let child = command.env("TOKEN", "swordfish").stderr(Stdio::null()).spawn().unwrap();
         let mut service = Service { child, port, folder };
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
@@ -124,4 +129,21 @@ fn listens_on_one_loopback_address_and_reports_a_taken_port() {
         .renyi(&["run", "service.ry", &service.port.to_string()])
         .exits(1)
         .says("PortInUse");
+}
+
+#[test]
+fn the_example_server_answers_its_client() {
+    let folder = Folder::copy_of(&repository("examples"));
+    let service = Service::running(folder, &["run", "notes_server.ry", "--port"]);
+    let port = service.port.to_string();
+    let client = |words: &[&str]| {
+        service.folder.renyi(&[&["run", "notes_client.ry", "--port", &port], words].concat())
+    };
+    let odd = "Zoë's \"R&D\" 100%'); --";
+    assert_eq!(client(&["Buy tea", odd]).exits(0).stdout, format!("   1  Buy tea\n   2  {odd}\n"));
+    assert_eq!(client(&["--find", "&D\" 100%'"]).exits(0).stdout, format!("   2  {odd}\n"));
+    client(&[" "]).exits(1).says("ConstraintViolation");
+    assert_status(&service.ask("POST /notes HTTP/1.1\r\ncontent-length: 2\r\n\r\n{}"), 400);
+    assert_status(&service.ask("DELETE /notes HTTP/1.1\r\n\r\n"), 405);
+    assert_status(&service.get("/notes.db"), 404);
 }
