@@ -228,7 +228,7 @@ fn hover_and_definition_work_beside_a_syntax_error() {
     let editor = Editor::open("main.ry", MAIN);
     let found = editor.ask("definition", "print(");
     assert!(found["uri"].as_str().unwrap().ends_with("std/console.ry"));
-    assert!(editor.folder.read("renyi/sources/library/std/console.ry").contains("function print"));
+    assert!(editor.folder.read("renyi-sources/library/std/console.ry").contains("function print"));
 }
 
 #[test]
