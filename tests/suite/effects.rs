@@ -142,6 +142,13 @@ console.print("key={token}")"#;
 }
 
 #[test]
+fn a_crash_inside_a_call_is_reproduced() {
+    let folder = program("std.random", "needs random", "ignore random.integer(lowest: 2, highest: 1)");
+    folder.renyi(&["record", "main.ry"]).exits(2);
+    folder.renyi(&["reproduce", "main.recording.json"]).exits(0);
+}
+
+#[test]
 fn a_damaged_recording_is_refused() {
     let folder = on_files("filesystem", WRITE);
     folder.renyi(&["record", "main.ry"]).exits(0);

@@ -34,12 +34,12 @@ pub fn record<'a>(
         (Err(Abort::Failed), _) => Answer::Failure(raw(peek_error(gate.machine, encode)?)),
         (Err(Abort::Stopped), _) => {
             let (stop, trace) = gate.machine.take_stop();
-            let is_cancelled = stop == Stop::Cancelled;
-            gate.machine.resume_stop(stop, trace);
-            if !is_cancelled {
-                return outcome;
+            gate.machine.resume_stop(stop.clone(), trace);
+            match stop {
+                Stop::Cancelled => Answer::Cancelled(gate.machine.effects.tasks.expired),
+                Stop::Crash(message) => Answer::Crashed(message),
+                Stop::Exit(_) | Stop::Rejected(_) => return outcome,
             }
-            Answer::Cancelled(gate.machine.effects.tasks.expired)
         }
     };
     let entry = Entry {
@@ -82,7 +82,7 @@ pub fn replay(gate: &mut Gate, touches: &[Touch]) -> Outcome<Value> {
     }
     let waited = match answer {
         Answer::Cancelled(None) => Err(unrecorded(gate, &primitive, &arguments)),
-        Answer::Success(_) | Answer::Failure(_) if !is_overlapped => Ok(()),
+        Answer::Success(_) | Answer::Failure(_) | Answer::Crashed(_) if !is_overlapped => Ok(()),
         _ => waits::wait_until(gate.machine, Until::Turn(turn)),
     };
     recording(gate).mark_answered(turn);
@@ -96,6 +96,7 @@ pub fn replay(gate: &mut Gate, touches: &[Touch]) -> Outcome<Value> {
         Answer::Cancelled(Some(level)) if level <= gate.machine.effects.tasks.current.level => {
             return Err(waits::expire(gate.machine, level));
         }
+        Answer::Crashed(message) => return Err(gate.crash(message)),
         Answer::Cancelled(_) => None,
     };
     decoded.ok_or_else(|| misfit(gate, &primitive))

@@ -15,6 +15,9 @@ pub static GROUP: Group = primitives! {
     "concurrently" "(fn(S, A) O !, S, List<A>, Duration?) List<O> ! TimedOut" => concurrently,
 };
 
+/// No further task starts while this many requests and child processes are under way.
+const THREAD_LIMIT: usize = 256;
+
 fn reject(call: Call, reason: &str) -> Answer<Value> {
     Err(call.machine.stop(Stop::Rejected(reason.to_owned())).into())
 }
@@ -71,7 +74,8 @@ fn run_all(machine: &mut Machine, block: &Rc<Block>, items: Items) -> Outcome<()
         let mut next = 0;
         while block.results.borrow().way_out.is_none() && !(next == items.len() && group.is_empty())
         {
-            if next == items.len() || !group.has_room(machine) {
+            let is_busy = machine.effects.tasks.threads >= THREAD_LIMIT && !group.is_empty();
+            if next == items.len() || is_busy || !group.has_room(machine) {
                 group.advance(machine, waits::Until::Woken)?;
                 continue;
             }

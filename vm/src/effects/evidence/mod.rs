@@ -16,7 +16,7 @@ pub use tokens::quoted;
 /// One call of a primitive that needs a capability.
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
-    /// Counts completed calls from 1. A cancelled call has the number of the next one.
+    /// Counts completed calls from 1. An unfinished call has the number of the next one.
     #[serde(default)]
     pub sequence: u64,
     pub capability: String,
@@ -42,6 +42,14 @@ pub enum Answer {
     Failure(Box<RawValue>),
     /// Cut short: by the deadline of that nesting level, or else by another task.
     Cancelled(Option<u32>),
+    Crashed(String),
+}
+
+impl Answer {
+    /// Only these are among a recording's `calls`.
+    pub fn is_complete(&self) -> bool {
+        matches!(self, Answer::Success(_) | Answer::Failure(_))
+    }
 }
 
 /// Wraps JSON that the VM itself wrote.

@@ -18,7 +18,7 @@ pub struct Recorder {
     variables: Vec<(String, Option<String>)>,
     begun: u64,
     calls: Vec<Entry>,
-    cancelled: Vec<Entry>,
+    unfinished: Vec<Entry>,
     output: Sha256,
     output_bytes: usize,
     /// Under `--redact`, the output is hashed only once all secrets are known.
@@ -47,7 +47,7 @@ impl Recorder {
     }
 
     fn progress(&self) -> Progress {
-        Progress { begun: self.begun, ended: self.calls.len() + self.cancelled.len() }
+        Progress { begun: self.begun, ended: self.calls.len() + self.unfinished.len() }
     }
 
     /// Counts a call as it starts.
@@ -64,10 +64,8 @@ impl Recorder {
         if !self.redacted.is_empty() {
             entry.arguments = raw(self.secrets.take_from(entry.arguments.get(), &self.redacted));
         }
-        match entry.outcome {
-            Answer::Cancelled(_) => self.cancelled.push(entry),
-            _ => self.calls.push(entry),
-        }
+        let list = if entry.outcome.is_complete() { &mut self.calls } else { &mut self.unfinished };
+        list.push(entry);
     }
 
     /// Notes that the program read a variable.
@@ -108,7 +106,7 @@ impl Recorder {
         }
         let mut arguments = request.arguments.clone();
         if let Some(masker) = self.secrets.masker() {
-            self.calls.iter_mut().chain(&mut self.cancelled).for_each(|it| mask(it, &masker));
+            self.calls.iter_mut().chain(&mut self.unfinished).for_each(|it| mask(it, &masker));
             let names = self.variables.iter_mut().map(|(name, _)| name);
             let texts = arguments.iter_mut().chain(names).chain([&mut summary.outcome]);
             texts.for_each(|text| *text = masker.text(text));
@@ -133,7 +131,7 @@ impl Recorder {
             document.text()
         });
         document.calls = Some(self.calls);
-        document.cancelled = self.cancelled;
+        document.unfinished = self.unfinished;
         [manifest, self.keeps_calls.then(|| document.text())]
     }
 }
@@ -143,11 +141,12 @@ fn mask(entry: &mut Entry, masker: &Masker) {
         entry.capability = format!("{path}({}", masker.text(scope));
     }
     entry.arguments = raw(masker.json(entry.arguments.get(), true));
-    // The clock holds no secret, and a short one could occur in it by chance.
-    if let Answer::Success(value) | Answer::Failure(value) = &mut entry.outcome
-        && entry.capability != "time"
-    {
-        *value = raw(masker.json(value.get(), false));
+    match &mut entry.outcome {
+        // The clock holds no secret, and a short one could occur in it by chance.
+        _ if entry.capability == "time" => {}
+        Answer::Success(value) | Answer::Failure(value) => *value = raw(masker.json(value.get(), false)),
+        Answer::Crashed(message) => *message = masker.text(message),
+        Answer::Cancelled(_) => {}
     }
 }
 
@@ -185,7 +184,7 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     calls: Option<Vec<Entry>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    cancelled: Vec<Entry>,
+    unfinished: Vec<Entry>,
 }
 
 impl Document<'_> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::redaction::{self, MASK};
-use super::{Answer, Entry, describe, tokens};
+use super::{Entry, describe, tokens};
 use crate::bytecode::{Allowance, Need, Permission};
 use crate::effects::narrowing::{covers, covers_in_part};
 
@@ -19,7 +19,7 @@ struct Recording {
     grant: Vec<String>,
     calls: Vec<Entry>,
     #[serde(default)]
-    cancelled: Vec<Entry>,
+    unfinished: Vec<Entry>,
 }
 
 pub struct Replay {
@@ -42,7 +42,7 @@ impl Replay {
             .map_err(|error| format!("the recording cannot be read: {error}"))?;
         let mut entries = recording.calls;
         entries.iter_mut().zip(1..).for_each(|(entry, sequence)| entry.sequence = sequence);
-        entries.splice(..0, recording.cancelled);
+        entries.splice(..0, recording.unfinished);
         entries.sort_by_key(|entry| entry.sequence);
         let grant =
             recording.grant.iter().map(|spelling| read_need(spelling)).collect::<Result<_, _>>()?;
@@ -122,7 +122,7 @@ impl Replay {
     fn unanswered(&self) -> impl Iterator<Item = &Entry> {
         let entries = self.entries.iter().zip(&self.is_answered);
         let open = entries.filter(|(_, is_answered)| !**is_answered).map(|(entry, _)| entry);
-        open.filter(|entry| !matches!(entry.outcome, Answer::Cancelled(_)))
+        open.filter(|entry| entry.outcome.is_complete())
     }
 
     pub fn unreached(&self) -> Vec<String> {

@@ -12,9 +12,6 @@ use super::Context;
 use super::waits::{self, Until};
 use crate::machine::{Abort, Machine, Outcome, Stop};
 
-/// No further task starts while this many requests and child processes are under way.
-const THREAD_LIMIT: usize = 256;
-
 /// The machine is handed over with each switch, since whoever runs next changes it.
 type Handover = (*mut Machine, Until);
 
@@ -84,8 +81,7 @@ impl Group {
 
     /// Whether `start` may be called. An empty group always has room, so it always gets on.
     pub fn has_room(&self, machine: &mut Machine) -> bool {
-        let tasks = &mut machine.effects.tasks;
-        self.is_empty() || (tasks.threads < THREAD_LIMIT && tasks.stacks.reserve())
+        self.is_empty() || machine.effects.tasks.stacks.reserve()
     }
 
     /// Runs a new task until it first waits; on the starter's own stack, when no other is left.

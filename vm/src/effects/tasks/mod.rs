@@ -19,7 +19,7 @@ pub struct Tasks {
     /// The turn that a replay has reached.
     turn: Option<usize>,
     /// How many blocking calls are waited for.
-    threads: usize,
+    pub threads: usize,
     stacks: stacks::Stacks,
     alarm: alarm::Alarm,
 }

@@ -28,9 +28,9 @@ impl Stacks {
         !self.spare.is_empty()
     }
 
-    /// Under a limit on address space, the stacks after the first share a quarter of it.
+    /// Under a limit on address space, they get ever smaller and together take a quarter of it.
     fn next_size(&self) -> usize {
-        let share = if self.made == 0 { 16 } else { 4 * LIMIT };
+        let share = 32 * (self.made + 1);
         let space = getrlimit(Resource::As).current.map_or(usize::MAX, |bytes| bytes as usize);
         (space / share).clamp(LEAST_SIZE, SIZE)
     }
