@@ -143,7 +143,8 @@ console.print("key={token}")"#;
 
 #[test]
 fn a_crash_inside_a_call_is_reproduced() {
-    let folder = program("std.random", "needs random", "ignore random.integer(lowest: 2, highest: 1)");
+    let folder =
+        program("std.random", "needs random", "ignore random.integer(lowest: 2, highest: 1)");
     folder.renyi(&["record", "main.ry"]).exits(2);
     folder.renyi(&["reproduce", "main.recording.json"]).exits(0);
 }

@@ -157,7 +157,8 @@ fn announce_bindings(machine: &mut Machine, needs: &[Need]) -> Outcome<()> {
         modules.sort_unstable();
         modules.dedup();
         if !modules.is_empty() {
-            let notice = format!("renyi: this program can {power} through `{}`", modules.join("`, `"));
+            let notice =
+                format!("renyi: this program can {power} through `{}`", modules.join("`, `"));
             streams::write_error(machine, &notice)?;
         }
     }
