@@ -50,3 +50,15 @@ fn the_cheat_sheet_s_program_is_sound() {
     folder.renyi(&["test", "shop.ry"]).exits(0).shows("2 passed");
     folder.renyi(&["format", "--check", "shop.ry"]).exits(0);
 }
+
+#[test]
+fn the_readme_s_program_runs_and_its_table_lists_every_page() {
+    let readme = fs::read_to_string(repository("README.md")).unwrap();
+    let program = blocks(&readme, "renyi")[0];
+    let folder = Folder::with(&[("main.ry", program), ("data/report.txt", "one\ntwo\n")]);
+    assert_eq!(folder.renyi(&["run", "main.ry"]).exits(0).stdout, "2 lines\n");
+    for page in files_below(&repository("docs"), "md") {
+        let link = format!("(docs/{})", page.file_name().unwrap().display());
+        assert!(readme.contains(&link), "the README has no link {link}");
+    }
+}

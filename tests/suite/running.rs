@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use crate::support::{Folder, HELLO, finish, program, repository};
+use crate::support::{Folder, HELLO, finish, program, renyi, repository};
 
 fn echo() -> String {
     program("needs console, environment", r#"console.print(environment.arguments().join("|"))"#)
@@ -139,6 +139,20 @@ fn a_directory_s_tests_run_once_each() {
     assert!(all.stdout.ends_with("1 passed, 1 failed\n"));
     folder.write("broken.ry", "not Renyi");
     folder.renyi(&["test", "--filter", "base", "."]).exits(1).shows("0 failed, 1 not compiled");
+}
+
+#[test]
+fn the_errors_of_an_import_are_shown_once() {
+    let folder = Folder::with(&[("app.ry", APP), ("base.ry", &BASE.replace("1 is 1", "two is 1"))]);
+    for words in [&["run", "app.ry"][..], &["compile", "app.ry"], &["test", "app.ry"], &["test"]] {
+        let run = folder.renyi(words).exits(1).shows("[import-errors]");
+        assert_eq!(run.stdout.matches("base.ry:5:9: error [unknown-name]").count(), 1);
+    }
+}
+
+#[test]
+fn the_compiler_s_own_examples_hold() {
+    finish(&mut renyi(&repository(""), &["test", "compiler", "tools"]), "").exits(0);
 }
 
 #[test]

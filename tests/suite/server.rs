@@ -2,17 +2,16 @@
 
 use std::io::{BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Stdio};
-use std::thread;
+use std::process::Stdio;
 use std::time::Duration;
 
 use crate::http::read_message;
-use crate::support::{Folder, repository};
+use crate::support::{self, Folder, free_port, repository};
 
 const SERVICE: &str = include_str!("../programs/service.ry");
 
 struct Service {
-    child: Child,
+    process: support::Service,
     port: u16,
     folder: Folder,
 }
@@ -24,16 +23,11 @@ impl Service {
 
     /// Gives the command a free port as its last argument, and waits until it listens there.
     fn running(folder: Folder, words: &[&str]) -> Service {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         let mut command = folder.command(words);
         command.arg(port.to_string());
-        let child = command.env("TOKEN", "swordfish").stderr(Stdio::null()).spawn().unwrap();
-        let mut service = Service { child, port, folder };
-        while TcpStream::connect(("127.0.0.1", port)).is_err() {
-            assert_eq!(service.child.try_wait().unwrap(), None, "the server has ended");
-            thread::sleep(Duration::from_millis(10));
-        }
-        service
+        command.env("TOKEN", "swordfish").stderr(Stdio::null());
+        Service { process: support::Service::start(&mut command, port), port, folder }
     }
 
     fn send(&self, request: &str) -> TcpStream {
@@ -49,12 +43,6 @@ impl Service {
 
     fn get(&self, target: &str) -> String {
         self.ask(&format!("GET {target} HTTP/1.1\r\n\r\n"))
-    }
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        self.child.kill().and_then(|()| self.child.wait()).unwrap();
     }
 }
 
@@ -116,7 +104,7 @@ fn a_split_header_or_a_guarded_answer_becomes_500() {
 fn a_crash_is_answered_and_then_ends_the_program() {
     let mut service = Service::start();
     assert_status(&service.get("/crash"), 500);
-    assert_eq!(service.child.wait().unwrap().code(), Some(2));
+    assert_eq!(service.process.0.wait().unwrap().code(), Some(2));
 }
 
 #[test]

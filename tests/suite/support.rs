@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread;
@@ -96,6 +97,33 @@ fn read_all(mut stream: impl Read) -> String {
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).unwrap();
     String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// A port on loopback that was free a moment ago.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A server's process, killed when it is dropped.
+pub struct Service(pub Child);
+
+impl Service {
+    /// Starts the command, and waits until it listens on that port of loopback.
+    pub fn start(command: &mut Command, port: u16) -> Self {
+        let mut service = Self(command.spawn().expect("the command starts"));
+        while TcpStream::connect(("127.0.0.1", port)).is_err() {
+            assert_eq!(service.0.try_wait().unwrap(), None, "the server has ended");
+            thread::sleep(Duration::from_millis(10));
+        }
+        service
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
 }
 
 /// A temporary folder, removed when it is dropped.

@@ -1,26 +1,24 @@
 //! `serve --watch`, against a server on loopback.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Stdio};
+use std::net::TcpStream;
+use std::process::Stdio;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use crate::support::Folder;
+use crate::support::{Folder, Service, free_port};
 
 fn service(port: u16, answer: &str) -> String {
     format!(
         r#"module app
   purpose: A service.
 
-import std.console
 import std.server exposing Port, Request, Response, StartError
 
-public function main() or fails with StartError needs console, network.socket
+public function main() or fails with StartError needs network.socket
   purpose: Serve.
 
-  console.print_error("starting")
   server.serve(port: Port({port}), handler: answer) otherwise fail
 end
 
@@ -29,15 +27,6 @@ function answer(request: Request) returns Response
 end
 "#
     )
-}
-
-struct Killed(Child);
-
-impl Drop for Killed {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
 }
 
 fn get(port: u16) -> std::io::Result<String> {
@@ -51,10 +40,10 @@ fn get(port: u16) -> std::io::Result<String> {
 
 #[test]
 fn a_good_edit_restarts_the_service_and_a_bad_one_does_not() {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = free_port();
     let folder = Folder::with(&[("app.ry", &service(port, "request.path"))]);
     let mut command = folder.command(&["serve", "--watch", "app.ry"]);
-    let mut server = Killed(command.stderr(Stdio::piped()).spawn().unwrap());
+    let mut server = Service::start(command.stderr(Stdio::piped()), port);
     let (sender, lines) = mpsc::channel();
     let stderr = BufReader::new(server.0.stderr.take().unwrap());
     thread::spawn(move || stderr.lines().map_while(Result::ok).try_for_each(|it| sender.send(it)));
@@ -65,10 +54,7 @@ fn a_good_edit_restarts_the_service_and_a_bad_one_does_not() {
         }
     };
 
-    awaited("starting");
-    let mut attempts =
-        (0..600).map(|_| get(port).inspect_err(|_| thread::sleep(Duration::from_millis(50))));
-    assert_eq!(attempts.find_map(Result::ok).unwrap(), "/page");
+    assert_eq!(get(port).unwrap(), "/page");
 
     folder.write("app.ry", service(port, "request.nonsense"));
     awaited("unknown-field");
