@@ -150,6 +150,33 @@ fn a_crash_inside_a_call_is_reproduced() {
 }
 
 #[test]
+fn an_interrupted_run_leaves_its_recording() {
+    let body = r#"let arguments be ["-c", "kill $PPID; exec sleep 600"]
+ignore process.execute(program: "sh", arguments: arguments) otherwise crash with "went on""#;
+    let folder = program("std.process", "needs process", body);
+    folder.renyi(&["record", "main.ry"]).exits(2).says("the run was interrupted");
+    folder.renyi(&["reproduce", "main.recording.json"]).exits(0);
+}
+
+#[test]
+fn lines_are_read_alike_however_the_file_was_saved() {
+    let body = r#"let mutable lines: List of Text be []
+let mutable position be 0
+repeat until false
+  let batch be filesystem.read_lines(path: Path("log"), position: position) otherwise fail
+  change lines to lines.append_all(batch.lines)
+  change position to batch.next otherwise break
+end
+console.print("{lines.length()} {lines.distinct().length()}")"#;
+    let folder = on_files("filesystem.read", body);
+    // With five bytes to a line, a batch ends between a CR and its LF.
+    for (mark, ending) in [("", "\n"), ("", "\r\n"), ("", "\r"), ("\u{feff}", "\r\n")] {
+        folder.write("log", mark.to_owned() + &format!("éa{ending}").repeat(200_000) + "éa");
+        assert_eq!(folder.renyi(&["run", "main.ry"]).exits(0).stdout, "200001 1\n");
+    }
+}
+
+#[test]
 fn a_damaged_recording_is_refused() {
     let folder = on_files("filesystem", WRITE);
     folder.renyi(&["record", "main.ry"]).exits(0);

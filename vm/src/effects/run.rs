@@ -7,6 +7,7 @@ use super::evidence::{Recorder, Replay, Summary};
 use super::narrowing::narrow;
 use super::request::{Caller, Ending, Report, Request};
 use super::streams::{self, Streams};
+use super::tasks::Signals;
 use super::{Console, Effects, take_error, waits};
 use crate::bytecode::{FunctionId, Kind, Need, Program};
 use crate::machine::{
@@ -38,7 +39,7 @@ pub fn run(loaded: &Loaded, request: &Request) -> Report {
         guards: effects.grant.has_guards(),
         explain: request.explain,
         profile: request.profile,
-        interruptible: request.time_limit_ms.is_some(),
+        interruptible: request.time_limit_ms.is_some() || request.record,
     };
     on_large_stack(|| {
         let mut machine = Machine::new(loaded, options);
@@ -131,12 +132,19 @@ fn call(
     if request.test.is_none() && request.replay.is_none() {
         announce_bindings(machine, needs)?;
     }
+    if request.record && request.test.is_none() && !request.capture {
+        let signals = Signals::catch(machine.interrupt(), waits::waker(machine));
+        machine.effects.tasks.signals = Some(signals);
+    }
     let work = |machine: &mut Machine| machine.call_back(entry, []).map(drop);
     let limit = request.time_limit_ms.map_or(Duration::MAX, Duration::from_millis);
     let finished = waits::within(machine, limit, 0, work)?;
     finished.ok_or_else(|| {
         machine.origins = Origins::default();
-        machine.crash("the run went past its time limit")
+        machine.crash(match request.time_limit_ms {
+            Some(_) => "the run went past its time limit",
+            None => "the run was interrupted",
+        })
     })
 }
 

@@ -96,7 +96,9 @@ fn read_lines(gate: Gate, path: &str, position: i64) -> Answer<Value> {
         let (content, next) = files::read_lines(place, position.max(0) as u64)?;
         let text = decoded(content)?;
         let text = text.strip_prefix('\u{feff}').filter(|_| position <= 0).unwrap_or(&text);
-        Ok(Value::record([text.lines().collect::<List>().into(), next.map(|it| it as i64).into()]))
+        let unified = text.contains('\r').then(|| text.replace("\r\n", "\n").replace('\r', "\n"));
+        let lines: List = unified.as_deref().unwrap_or(text).lines().collect();
+        Ok(Value::record([lines.into(), next.map(|it| it as i64).into()]))
     })
 }
 

@@ -43,8 +43,18 @@ pub fn read_lines(place: &Place, position: u64) -> io::Result<(Vec<u8>, Option<u
     file.seek(io::SeekFrom::Start(position))?;
     let mut content = Vec::with_capacity(BATCH as usize + 1024);
     file.by_ref().take(BATCH).read_to_end(&mut content)?;
-    file.by_ref().take(MAX_BYTES as u64).read_until(b'\n', &mut content)?;
-    let next = position + within_limit(content.len())? as u64;
+    while content.last().is_some_and(|last| !b"\r\n".contains(last)) && !file.fill_buf()?.is_empty()
+    {
+        let ahead = file.buffer();
+        let length = memchr::memchr2(b'\r', b'\n', ahead).map_or(ahead.len(), |at| at + 1);
+        content.extend_from_slice(&ahead[..length]);
+        file.consume(length);
+        within_limit(content.len())?;
+    }
+    if content.ends_with(b"\r") && file.fill_buf()?.starts_with(b"\n") {
+        file.read_until(b'\n', &mut content)?;
+    }
+    let next = position + content.len() as u64;
     Ok((content, (!file.fill_buf()?.is_empty()).then_some(next)))
 }
 

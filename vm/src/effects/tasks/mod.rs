@@ -3,6 +3,7 @@
 
 mod alarm;
 mod group;
+mod signals;
 mod stacks;
 pub mod waits;
 
@@ -10,6 +11,7 @@ use std::time::Instant;
 
 use super::grant::Stack;
 pub use group::Group;
+pub use signals::Signals;
 
 #[derive(Default)]
 pub struct Tasks {
@@ -20,6 +22,7 @@ pub struct Tasks {
     turn: Option<usize>,
     /// How many blocking calls are waited for.
     pub threads: usize,
+    pub signals: Option<Signals>,
     stacks: stacks::Stacks,
     alarm: alarm::Alarm,
 }
@@ -30,7 +33,8 @@ pub struct Context {
     pub grant: Stack,
     /// How deep `--explain` indents.
     pub depth: usize,
-    /// How many `within` clauses enclose the task. The run's own time limit has level 0.
+    /// How many `within` clauses enclose the task. Level 0 is the run's own: its time limit, or a
+    /// signal.
     pub level: u32,
     /// The earliest of their deadlines.
     deadline: Option<Deadline>,

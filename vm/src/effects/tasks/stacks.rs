@@ -2,17 +2,18 @@
 
 use std::sync::Once;
 
-use corosensei::stack::DefaultStack;
+use corosensei::stack::{DefaultStack, Stack};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The most tasks that are alive at once; each costs the few pages that it has touched.
 const LIMIT: usize = 1024;
 /// Reserved for each stack, so that a task can recurse a million calls deep.
-const SIZE: usize = 256 << 20;
+const SIZE: usize = 512 << 20;
 const LEAST_SIZE: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Stacks {
+    /// The largest last, where the next task takes it.
     spare: Vec<DefaultStack>,
     made: usize,
 }
@@ -22,7 +23,10 @@ impl Stacks {
     pub fn reserve(&mut self) -> bool {
         if self.spare.is_empty() && self.made < LIMIT {
             raise_file_limit();
-            self.spare.extend(DefaultStack::new(self.next_size()));
+            // A machine with little memory refuses to reserve the full size.
+            let halves = std::iter::successors(Some(self.next_size()), |size| Some(size / 2));
+            let mut sizes = halves.take_while(|size| *size >= LEAST_SIZE);
+            self.spare.extend(sizes.find_map(|size| DefaultStack::new(size).ok()));
             self.made += self.spare.len();
         }
         !self.spare.is_empty()
@@ -40,7 +44,9 @@ impl Stacks {
     }
 
     pub fn give_back(&mut self, stack: DefaultStack) {
-        self.spare.push(stack);
+        let size = |stack: &DefaultStack| stack.base().get() - stack.limit().get();
+        let place = self.spare.partition_point(|other| size(other) <= size(&stack));
+        self.spare.insert(place, stack);
     }
 }
 

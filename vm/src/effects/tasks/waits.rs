@@ -5,7 +5,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::{Deadline, group};
+use super::{Deadline, Signals, Tasks, group};
 use crate::machine::{Abort, Machine, Outcome, Stop};
 
 /// A blocking call only moves bytes, or shakes hands over TLS.
@@ -33,9 +33,10 @@ impl Until {
 /// Stops a task that is cancelled or past its deadline. Running code calls this when the alarm
 /// has interrupted it.
 pub fn interrupted(machine: &mut Machine) -> Outcome<()> {
-    let current = &machine.effects.tasks.current;
+    let Tasks { current, signals, .. } = &machine.effects.tasks;
     match current.deadline {
         _ if current.is_cancelled => Err(machine.stop(Stop::Cancelled)),
+        _ if signals.as_ref().is_some_and(Signals::has_arrived) => Err(expire(machine, 0)),
         Some(deadline) if deadline.time <= Instant::now() => Err(expire(machine, deadline.level)),
         _ => {
             set_alarm(machine);
@@ -151,8 +152,9 @@ pub fn blocking_until<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> Outcome<Option<T>> {
     crate::effects::flush(machine)?;
-    let current = &machine.effects.tasks.current;
-    if until == Until::Woken && current.seat.is_none() && current.deadline.is_none() {
+    let Tasks { current, signals, .. } = &machine.effects.tasks;
+    let is_alone = current.seat.is_none() && current.deadline.is_none() && signals.is_none();
+    if until == Until::Woken && is_alone {
         return Ok(Some(call()));
     }
     let ((sender, receiver), waker) = (mpsc::sync_channel(1), waker(machine));
