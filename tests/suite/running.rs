@@ -103,8 +103,9 @@ fn a_sandbox_confines_the_run_and_ignores_nothing() {
     under(r#"{"grant": "console"}"#).exits(1).says("environment");
     under(r#"{"grant": ""}"#).exits(1).says("console");
     under(r#"{"grant": "consol"}"#).exits(1).says("box.json: the grant is not valid");
-    under(r#"{"grant": "console", "memory": "1 megabyte"}"#).exits(1).says("unknown key `memory`");
-    under("console").exits(1).says("a sandbox is JSON");
+    under(r#"{"grant": "console", "memory": "1 megabyte"}"#).exits(1).says("`memory`");
+    under(r#"{"grant": "", "grant": "console, environment"}"#).exits(1).says("`grant`");
+    under("console").exits(1).says("line 1 is not JSON");
 }
 
 #[test]
