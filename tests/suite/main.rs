@@ -1,5 +1,6 @@
 //! Every test that drives the `renyi` binary, in one crate so that it is linked once.
 
+mod bench;
 mod bind;
 mod bootstrap;
 mod cache;
