@@ -1,6 +1,7 @@
 //! The `renyi` binary: it starts `compiler/main.ry`, which the build script has turned into
 //! machine code.
 
+use std::io::Write;
 use std::process::exit;
 
 use renyi_vm::effects::{self, Ending, Request};
@@ -8,6 +9,9 @@ use renyi_vm::machine::{Loaded, on_large_stack};
 
 /// The exit status for a fault of ours, as in `sysexits.h`.
 const OUR_FAULT: i32 = 70;
+
+/// How the crashes start that the surroundings cause, such as a full disk.
+const OUTSIDE: [&str; 2] = ["the console cannot", "the working directory"];
 
 macro_rules! image {
     () => {
@@ -28,10 +32,9 @@ fn main() {
     renyi_vm::primitives::host::embed(include!(concat!(env!("OUT_DIR"), "/bundle.rs")));
     renyi_vm::cache::identify(env!("RENYI_BUILD"));
     let arguments = std::env::args_os().skip(1).map(|word| word.into_string());
-    let arguments = arguments.collect::<Result<_, _>>().unwrap_or_else(|word| {
-        eprintln!("renyi: the argument {word:?} is not UTF-8");
-        exit(1)
-    });
+    let arguments = arguments
+        .collect::<Result<_, _>>()
+        .unwrap_or_else(|word| end(&format!("the argument {word:?} is not UTF-8"), 1));
     on_large_stack(|| {
         // SAFETY: the build script wrote the image with this very VM.
         let toolchain = unsafe { Loaded::in_place(&TOOLCHAIN.0) };
@@ -39,6 +42,9 @@ fn main() {
         match report.ending {
             Ending::Finished => exit(0),
             Ending::Exited { code } => exit(code.into()),
+            Ending::Crashed { message } if OUTSIDE.iter().any(|it| message.starts_with(it)) => {
+                end(&message, 1)
+            }
             ending => {
                 let callers =
                     report.trace.iter().map(|it| format!("\n  at {}:{}", it.file, it.line));
@@ -49,8 +55,11 @@ fn main() {
 }
 
 fn our_fault(problem: &str) -> ! {
-    eprintln!(
-        "renyi: this is a fault in Renyi itself, not in your program; please report it\n{problem}"
-    );
-    exit(OUR_FAULT)
+    let plea = "this is a fault in Renyi itself, not in your program; please report it";
+    end(&format!("{plea}\n{problem}"), OUR_FAULT)
+}
+
+fn end(message: &str, status: i32) -> ! {
+    _ = writeln!(std::io::stderr(), "renyi: {message}");
+    exit(status)
 }

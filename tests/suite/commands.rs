@@ -77,6 +77,29 @@ fn check_takes_directories_and_finds_the_project() {
     from_below.exits(1).shows("../deep/unused.ry:5:7: error");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_working_directory_may_have_any_name() {
+    use std::os::unix::ffi::OsStrExt;
+    let folder = Folder::with(&[]);
+    let directory = folder.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    fs::create_dir(&directory).unwrap();
+    fs::write(directory.join("hello.ry"), HELLO).unwrap();
+    for words in [&["run", "hello.ry"][..], &["check"], &["test"]] {
+        let mut command = renyi(&directory, words);
+        finish(command.env_remove("RENYI_NO_CACHE").env("RENYI_CACHE_DIR", "cache"), "").exits(0);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_not_reported_as_a_bug() {
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    let ended = Folder::with(&[]).command(&["help"]).stdout(full).output().unwrap();
+    assert_eq!(ended.status.code(), Some(1));
+    assert!(ended.stderr.starts_with(b"renyi: the console cannot be written"));
+}
+
 #[test]
 fn fix_applies_edits_until_the_file_is_clean() {
     let mistaken = HELLO.replace("console.print(", "console.pirnt(").replace(")\nend", ");\nend");

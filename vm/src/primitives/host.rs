@@ -174,9 +174,14 @@ fn retire(mut gate: Gate, started: Ref<'_>) -> Answer<()> {
     Ok(())
 }
 
+/// Keeps programs of one name in different directories from replacing each other.
+fn located(key: &str) -> String {
+    format!("{:?} {key}", std::env::current_dir().unwrap_or_default())
+}
+
 fn recall(mut gate: Gate, key: &str) -> Answer<Option<Value>> {
     gate.require_all_of(Kinds::PROCESS)?;
-    let entry = is_built_in().then(|| cache::open(key)).flatten();
+    let entry = is_built_in().then(|| cache::open(&located(key))).flatten();
     Ok(entry.map(|(loaded, note)| Value::record([runnable(loaded, true), note.into()])))
 }
 
@@ -184,7 +189,7 @@ fn remember(mut gate: Gate, program: Ref<'_>, key: &str, note: &str) -> Answer<(
     gate.require_all_of(Kinds::PROCESS)?;
     let Runnable { loaded, is_cached } = resource(program)?;
     if is_built_in() && (!is_cached || loaded.has_new_code()) {
-        cache::store(key, note, loaded);
+        cache::store(&located(key), note, loaded);
     }
     Ok(())
 }
