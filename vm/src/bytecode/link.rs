@@ -103,7 +103,7 @@ impl Linker {
             return known;
         }
         let consumes = |position| match routine {
-            Routine::Extend => position == 0,
+            Routine::Extend | Routine::Vacate => position == 0,
             Routine::BuildMap => true,
             _ => false,
         };

@@ -71,7 +71,10 @@ impl<'a> Lowering<'a> {
         let liveness = Liveness::within(&self.body, LIVENESS_BUDGET).ok_or("it is too large")?;
         match liveness.0[0].iter().find(|entry| entry.0 >= self.body.parameters) {
             Some((reg, _)) => Err(format!("register {reg} may be read before it is written")),
-            None => Ok(self.body),
+            None => {
+                super::vacate::vacate_places(&mut self.body, self.linker, self.types);
+                Ok(self.body)
+            }
         }
     }
 

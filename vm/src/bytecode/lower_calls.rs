@@ -109,6 +109,12 @@ impl Lowering<'_> {
             "Text.length" => fast(Fast::TextLength),
             "List.append" => fast(Fast::Append),
             "List.with_at" => fast(Fast::Replace),
+            "List.without_last" => {
+                let &Shape::List(item) = self.types.shape(receiver) else { return None };
+                fast(Fast::Shorten {
+                    is_counted: Register::of(self.types, item).class.is_counted(),
+                })
+            }
             "List.length" => Op::Length,
             "Text.is_empty" => {
                 let empty = self.linker.literal(&Shape::Text, "").ok()?;

@@ -10,6 +10,7 @@ mod program;
 mod table;
 mod type_table;
 mod types;
+mod vacate;
 
 pub(crate) use link::Literal;
 pub(crate) use load::{Verified, verify};

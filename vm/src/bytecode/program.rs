@@ -97,6 +97,9 @@ pub enum Routine {
     Key,
     /// (map, cursor)
     Value,
+    /// (list or map, index or key): consumes the collection and gives it back, with that place
+    /// emptied if it is held once. Nothing may read the place before it is overwritten.
+    Vacate,
     /// (failure): whether it belongs to this member of an error union.
     IsMember(TypeId),
 }

@@ -171,6 +171,10 @@ pub enum Fast {
     ToDecimal,
     TableLength,
     Append,
+    /// `without_last`, of a list whose items may be pointers or not.
+    Shorten {
+        is_counted: bool,
+    },
     Replace,
     TextLength,
 }

@@ -222,6 +222,25 @@ impl Translator<'_, '_> {
         self.or_primitive(list, slow)
     }
 
+    pub fn shorten(&mut self, list: Operand, is_counted: bool) -> Value {
+        let (list, slow) = (self.word(list), self.new_block(true));
+        self.unless_unique(list, slow);
+        let (room, length) =
+            (self.load(list, at(layout::LIST_ROOM)), self.load(list, at(layout::LIST_LENGTH)));
+        self.divert(room, false, slow);
+        self.divert(length, false, slow);
+        let shorter = self.ins().iadd_imm_s(length, -1);
+        self.store(shorter, list, at(layout::LIST_LENGTH));
+        if is_counted {
+            let (items, offset) =
+                (self.load(list, at(layout::LIST_ITEMS)), self.ins().ishl_imm_u(shorter, 3));
+            let end = self.ins().iadd(items, offset);
+            let last = self.load(end, 0);
+            self.release_word(last, false);
+        }
+        self.or_primitive(list, slow)
+    }
+
     pub fn replace_item(&mut self, instr: &Instr) -> Value {
         let &[list, index, item] = &instr.args[..] else { unreachable!("`with_at` has three") };
         let (word, slow) = (self.word(list), self.new_block(true));

@@ -14,6 +14,7 @@ impl Translator<'_, '_> {
     pub fn fast(&mut self, fast: Fast, instr: &Instr) {
         let result = match fast {
             Fast::Append => self.append(instr),
+            Fast::Shorten { is_counted } => self.shorten(instr.args[0], is_counted),
             Fast::Replace => self.replace_item(instr),
             Fast::TextLength => self.text_length(instr.args[0]),
             Fast::FloatAdd | Fast::FloatSubtract | Fast::FloatMultiply | Fast::FloatDivide => {

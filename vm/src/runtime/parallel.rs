@@ -75,14 +75,16 @@ pub fn run(
     let Options { guards, explain, profile, .. } = machine.options;
     let mut may_spread = !(guards || explain || profile) && machine.crew.current.is_none();
     let mut pace = machine.crew.paces.get(&task).copied();
-    let (start, mut next_look) = (Instant::now(), 0);
+    let (start, mut next_look, mut tried) = (Instant::now(), 0, 0);
     for index in 0..count {
         if may_spread && index == next_look && count - index > 1 {
             next_look = 4 * index + 1;
             pace = start.elapsed().checked_div(index as u32).or(pace);
-            let input =
-                flat_input(shared, items, pace.map(|pace| pace.mul_f64((count - index) as f64)));
-            if let Some(input) = input {
+            let limit = affordable(pace.map(|pace| pace.mul_f64((count - index) as f64)));
+            // A copy that was too large is tried again only with much more to spend.
+            let is_due = limit > 4 * tried;
+            tried = if is_due { limit } else { tried };
+            if is_due && let Some(input) = flat_input(shared, items, limit) {
                 may_spread = false;
                 spread(machine, task, input, (shared, items.items()), index, &mut results)?;
             }
@@ -101,11 +103,16 @@ pub fn run(
     Ok(List::of(results.into_iter().map(|result| result.expect("each has run")), false).into_word())
 }
 
-fn flat_input(shared: Ref<'_>, items: Ref<'_>, work: Option<Duration>) -> Option<Flat> {
-    let limit = match work {
+/// How many bytes may be copied to spread that much work.
+fn affordable(work: Option<Duration>) -> usize {
+    match work {
         None => FIRST_BYTES,
-        Some(work) => (work >= WORTHWHILE).then(|| (work.as_nanos() / COPYING_SHARE) as usize)?,
-    };
+        Some(work) if work < WORTHWHILE => 0,
+        Some(work) => (work.as_nanos() / COPYING_SHARE) as usize,
+    }
+}
+
+fn flat_input(shared: Ref<'_>, items: Ref<'_>, limit: usize) -> Option<Flat> {
     // The list is never raw, and so takes the first slot.
     Flat::of(Value::record([items.owned(), shared.owned()]).view(), limit)
 }

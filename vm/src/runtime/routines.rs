@@ -12,7 +12,7 @@ use crate::operations::{
 };
 use crate::passes::purity::CONCURRENTLY;
 use crate::primitives::{self, Entry};
-use crate::value::{Ref, Word};
+use crate::value::{Handle, List, Map, Ref, Value, Word};
 
 /// The entry of each such function until its first call, which this replaces by the real one.
 pub unsafe extern "C" fn bind(
@@ -162,11 +162,37 @@ fn routine_entry(routine: Routine, function: &Function, types: &Types) -> Entry 
                 _ => table_entry::<false>,
             }
         }
+        Routine::Vacate => entry!(|machine, function, arguments| {
+            let types = &machine.program.types;
+            let is_list = matches!(types.shape(function.parameters[0]), Shape::List(_));
+            let place = Ref::new(arguments[1], types[function.parameters[1]].is_raw);
+            Ok(vacated(arguments[0], is_list, place))
+        }),
         Routine::IsMember(_) => entry!(|machine, function, arguments| {
             let Kind::Routine(Routine::IsMember(wanted)) = function.kind else { unreachable!() };
             let (raised, _) = open_failure(Ref::new(arguments[0], false));
             Ok(Word::boolean(machine.program.types.is_member(raised, wanted)))
         }),
+    }
+}
+
+/// The items are counted, and the caller owns a count of the collection.
+unsafe fn vacated(collection: Word, is_list: bool, place: Ref<'_>) -> Word {
+    // SAFETY: the handles take over the caller's count, and hand it back.
+    unsafe {
+        if !collection.is_unique() {
+            return collection;
+        }
+        if !is_list {
+            let mut map = Map::from_word(collection);
+            map.set(place, Value::NOTHING);
+            return map.into_word();
+        }
+        let (mut list, index) = (List::from_word(collection), place.integer().saturated() as usize);
+        if index < list.len() {
+            list.set(index, Value::NOTHING);
+        }
+        list.into_word()
     }
 }
 
