@@ -7,7 +7,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use renyi_vm::effects::{self, Ending, Request};
+use renyi_vm::effects::{self, Ending, Report, Request};
 use renyi_vm::machine::{Loaded, on_large_stack};
 
 const SEED: &str = "bootstrap/stage0.ryc";
@@ -66,16 +66,27 @@ fn load(bytecode: &[u8], name: &str) -> Result<Loaded> {
         .map_err(|problem| format!("the VM refuses {name}: {problem}"))?)
 }
 
-fn compile(stage: &Loaded, source: &str, target: &Path) -> Result<Vec<u8>> {
+fn run(stage: &Loaded, source: &str, target: &Path) -> Report {
     let arguments = vec!["--to".into(), target.display().to_string(), source.into()];
-    let report = effects::run(stage, &Request { arguments, capture: true, ..Request::default() });
+    effects::run(stage, &Request { arguments, capture: true, ..Request::default() })
+}
+
+fn compile(stage: &Loaded, source: &str, target: &Path) -> Result<Vec<u8>> {
+    let report = run(stage, source, target);
     if report.ending == Ending::Finished {
         return Ok(fs::read(target)?);
     }
     let mut problem =
         format!("{}{}compiling {source}: {:?}", report.output, report.errors, report.ending);
-    for caller in report.trace {
-        write!(problem, "\n  at {}:{} in {}", caller.file, caller.line, caller.name)?;
+    if let Ending::Crashed { .. } = report.ending {
+        for caller in report.trace {
+            write!(problem, "\n  at {}:{} in {}", caller.file, caller.line, caller.name)?;
+        }
+    }
+    // The advice for an import with errors is to check it, and there may be no binary to do that.
+    let advised = report.output.split("`renyi check ").skip(1).filter_map(|it| it.split_once('`'));
+    for (module, _) in advised {
+        problem += &format!("\n{}", run(stage, module, target).output);
     }
     Err(problem.into())
 }
