@@ -95,21 +95,38 @@ impl Body {
         is_head
     }
 
-    /// How many loops surround each of the sorted blocks.
-    pub fn loop_depths(&self) -> Vec<u32> {
+    /// Calls `visit` with the head of each loop and each block on the way back to it. A block that
+    /// lies before the head enters the loop from the side.
+    fn each_in_loops(&self, mut visit: impl FnMut(usize, usize)) {
+        if self.edges().all(|(from, to)| from < to) {
+            return;
+        }
         let predecessors = self.predecessors();
-        let mut depths = vec![0; self.blocks.len()];
         let mut last_loop = vec![usize::MAX; self.blocks.len()];
         for head in 0..self.blocks.len() {
-            let mut pending: Vec<_> = predecessors[head].clone();
+            let mut pending: Vec<_> =
+                predecessors[head].iter().copied().filter(|&it| it >= head).collect();
             while let Some(block) = pending.pop() {
-                if block >= head && std::mem::replace(&mut last_loop[block], head) != head {
-                    depths[block] += 1;
-                    pending.extend(&predecessors[block]);
+                if std::mem::replace(&mut last_loop[block], head) != head {
+                    visit(head, block);
+                    pending.extend(predecessors[block].iter().filter(|_| block > head));
                 }
             }
         }
+    }
+
+    /// How many loops surround each of the sorted blocks.
+    pub fn loop_depths(&self) -> Vec<u32> {
+        let mut depths = vec![0; self.blocks.len()];
+        self.each_in_loops(|_, block| depths[block] += 1);
         depths
+    }
+
+    /// Whether every loop of the sorted blocks is entered only at its head.
+    pub fn has_only_natural_loops(&self) -> bool {
+        let mut is_natural = true;
+        self.each_in_loops(|head, block| is_natural &= block >= head);
+        is_natural
     }
 
     /// Gives every edge from a fork to a join a block of its own, where code for it can go.

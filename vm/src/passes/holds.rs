@@ -29,7 +29,7 @@ impl Hold {
     }
 }
 
-/// The live, counted registers, in the order in which they were written.
+/// The counted registers that are live or lend to one, in the order in which they were written.
 pub type State = Vec<(Reg, Hold)>;
 
 pub struct Holds<'a> {
@@ -119,11 +119,7 @@ impl Holds<'_> {
                 self.drop(borrower);
             }
         }
-        let is_worth_taking = |&(borrower, hold): &(Reg, Hold)| {
-            matches!(hold, Hold::Slot(..))
-                && self.body.registers[borrower as usize].class != Class::Integer
-        };
-        if self.borrowers(reg).iter().any(is_worth_taking) && self.can_take(reg) {
+        if self.can_take(reg) && self.lends_a_slot(reg) {
             self.own(reg);
         }
         match self.get(reg) {
@@ -137,11 +133,37 @@ impl Holds<'_> {
         self.forget(reg);
     }
 
-    /// Drops every register that is no longer live.
+    /// Whether something that is worth taking is borrowed from one of a register's slots.
+    fn lends_a_slot(&self, reg: Reg) -> bool {
+        self.state.iter().any(|&(borrower, hold)| {
+            matches!(hold, Hold::Slot(lender, ..) if lender == reg)
+                && self.body.registers[borrower as usize].class != Class::Integer
+        })
+    }
+
+    /// Drops every register that is no longer live, but for the links in a path of fields: the
+    /// field at its end may yet be taken, once the outer record is done with.
     pub fn drop_dead(&mut self) {
-        while let Some(&(reg, _)) = self.state.iter().find(|it| self.live.mask(it.0) == 0) {
+        let is_due = |holds: &Self, &(reg, hold): &(Reg, Hold)| {
+            holds.live.mask(reg) == 0
+                && !(matches!(hold, Hold::Slot(..))
+                    && holds.lends_a_slot(reg)
+                    && !holds.can_take(reg))
+        };
+        while let Some(&(reg, _)) = self.state.iter().find(|entry| is_due(self, entry)) {
             self.drop(reg);
         }
+    }
+
+    /// Drops those links too, unless they are to be kept. Says whether there were any.
+    pub fn drop_links(&mut self, is_kept: impl Fn(Reg) -> bool) -> bool {
+        let before = self.state.len();
+        while let Some(&(reg, _)) =
+            self.state.iter().find(|it| self.live.mask(it.0) == 0 && !is_kept(it.0))
+        {
+            self.drop(reg);
+        }
+        self.state.len() < before
     }
 
     fn release(&mut self, reg: Reg) {

@@ -35,6 +35,7 @@ pub fn count_references(body: &mut Body, program: &Program, consumed: &[bool]) {
             [only] => pass.enter(&ends[only], &blocks[only], index),
             ref several => {
                 let earlier: Vec<_> = several.iter().copied().filter(|&it| it < index).collect();
+                pass.agree_on_links(&earlier, is_head[index], &mut ends, &mut blocks);
                 let joined = join(earlier.iter().map(|&it| &ends[it]), is_head[index]);
                 for from in earlier {
                     blocks[from].append(pass.conform(take(&mut ends[from]), &joined));
@@ -49,6 +50,7 @@ pub fn count_references(body: &mut Body, program: &Program, consumed: &[bool]) {
         blocks[index].instrs = take(&mut pass.holds.out);
         ends[index] = take(&mut pass.holds.state);
         if blocks[index].targets.iter().any(|&target| target as usize <= index) {
+            pass.agree_on_links(&[index], true, &mut ends, &mut blocks);
             let owned = join([&ends[index]].into_iter(), true);
             blocks[index].append(pass.conform(take(&mut ends[index]), &owned));
         }
@@ -165,6 +167,28 @@ impl Pass<'_> {
         }
     }
 
+    /// Leaves the same registers in the states at the ends of some blocks: a dead link stays only
+    /// if all have it, and never in a loop.
+    fn agree_on_links(
+        &mut self,
+        from: &[usize],
+        is_loop: bool,
+        ends: &mut [State],
+        blocks: &mut [Block],
+    ) {
+        let mut has_changed = true;
+        while std::mem::take(&mut has_changed) {
+            for &block in from {
+                self.holds.state = ends[block].clone();
+                let is_shared =
+                    |reg| from.iter().all(|&other| ends[other].iter().any(|it| it.0 == reg));
+                has_changed |= self.holds.drop_links(|reg| !is_loop && is_shared(reg));
+                ends[block] = take(&mut self.holds.state);
+                blocks[block].append(take(&mut self.holds.out));
+            }
+        }
+    }
+
     /// The instructions that bring a state to the one at a join.
     fn conform(&mut self, state: State, joined: &State) -> Vec<Instr> {
         self.holds.state = state;
@@ -187,6 +211,9 @@ impl Pass<'_> {
 
     fn step(&mut self, mut instr: Instr, after: &After) {
         self.holds.site = instr.site;
+        if let Some(into) = instr.into.filter(|&into| self.holds.get(into).is_some()) {
+            self.holds.drop(into);
+        }
         let stored = self.hand_over(&instr, after);
         self.set_live(&instr, after);
         if instr.op.releases_integers() {

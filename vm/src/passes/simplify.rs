@@ -39,6 +39,8 @@ struct Simplifier<'a> {
     /// For a register written once with an operand that never changes: that operand.
     aliases: Vec<Option<Operand>>,
     is_head: Vec<bool>,
+    /// Whether a field is read from the register.
+    is_opened: Vec<bool>,
     facts: Facts,
 }
 
@@ -46,16 +48,21 @@ struct Simplifier<'a> {
 pub fn simplify(body: &mut Body) {
     let mut entries: Vec<Option<Facts>> = vec![None; body.blocks.len()];
     entries[0] = Some(Vec::new());
+    let is_structured = body.has_only_natural_loops();
     let mut pass = Simplifier {
         writes: body.write_counts(),
         aliases: vec![None; body.registers.len()],
         is_head: body.loop_heads(),
+        is_opened: vec![false; body.registers.len()],
         facts: Vec::new(),
         body,
     };
     for index in 0..entries.len() {
-        let Some(facts) = entries[index].take() else { continue };
-        pass.facts = if pass.is_head[index] { Vec::new() } else { facts };
+        let Some(mut facts) = entries[index].take() else { continue };
+        if pass.is_head[index] {
+            facts.retain(|&fact| is_structured && pass.outlasts_loops(fact));
+        }
+        pass.facts = facts;
         let source = take(&mut pass.body.blocks[index]);
         let mut block = pass.block(source);
         pass.thread(&mut block);
@@ -121,6 +128,17 @@ impl Simplifier<'_> {
             block.instrs.extend(absorbed.instrs);
             block.targets = absorbed.targets;
         }
+    }
+
+    /// No loop changes what is known of registers that are written once before it. Keeping a value
+    /// costs a register, so only a record inside a record is remembered: it must be read once, for
+    /// its own fields to be updated in place.
+    fn outlasts_loops(&self, fact: Fact) -> bool {
+        let Fact::Field(record, _, value) = fact else { return false };
+        self.writes[record as usize] == 1
+            && value.reg().is_some_and(|value| {
+                self.writes[value as usize] == 1 && self.is_opened[value as usize]
+            })
     }
 
     fn find<T>(&self, pick: impl Fn(Fact) -> Option<T>) -> Option<T> {
@@ -255,6 +273,7 @@ impl Simplifier<'_> {
             Op::Move if instr.args[0] == into.into() => return,
             Op::Move => learnt.extend(self.learn_copy(into, instr.args[0])),
             Op::Field(_, slot) => {
+                instr.reads().for_each(|record| self.is_opened[record as usize] = true);
                 learnt.extend(instr.args[0].reg().map(|it| Fact::Field(it, slot, into.into())));
             }
             Op::Length => {

@@ -129,10 +129,10 @@ fn routine_entry(routine: Routine, function: &Function, types: &Types) -> Entry 
             ordering.map(|ordering| Word::small(ordering as i64 + 1))
         }),
         Routine::Join if are_scalars() => {
-            entry!(|machine, _, parts| { machine.checked(operations::join_scalars(parts, false)) })
+            entry!(|machine, _, parts| machine.checked(operations::join_scalars(parts, false)))
         }
         Routine::Extend if are_scalars() => {
-            entry!(|machine, _, parts| { machine.checked(operations::join_scalars(parts, true)) })
+            entry!(|machine, _, parts| machine.checked(operations::join_scalars(parts, true)))
         }
         Routine::Join => entry!(|machine, function, parts| operations::join(
             machine,
