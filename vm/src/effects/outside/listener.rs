@@ -16,7 +16,7 @@ use hyper::server::conn::http1;
 use hyper::{Request, StatusCode, service};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 const HEAD_LIMIT: usize = 64 << 10;
@@ -49,7 +49,16 @@ pub struct Listener {
 
 struct Inbox {
     exchanges: mpsc::Sender<Exchange>,
-    waker: Arc<Mutex<Waker>>,
+    arrival: Notify,
+}
+
+/// Wakes the run once for all the requests that were ready together, since this task has its turn
+/// only after theirs. Waking it for each would spend a tenth of the time on switching threads.
+async fn announce(inbox: Arc<Inbox>, waker: Arc<Mutex<Waker>>) {
+    loop {
+        inbox.arrival.notified().await;
+        waker.lock().unwrap().wake_by_ref();
+    }
 }
 
 pub fn bind(addresses: &[SocketAddr]) -> io::Result<TcpListener> {
@@ -65,7 +74,8 @@ impl Listener {
         let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
         let ((sender, exchanges), (stop, stopped)) = (mpsc::channel(), oneshot::channel());
         let waker = Arc::new(Mutex::new(Waker::noop().clone()));
-        let inbox = Arc::new(Inbox { exchanges: sender, waker: waker.clone() });
+        let inbox = Arc::new(Inbox { exchanges: sender, arrival: Notify::new() });
+        runtime.spawn(announce(inbox.clone(), waker.clone()));
         let thread = thread::Builder::new().spawn(move || {
             runtime.block_on(async {
                 let connections = Arc::new(GracefulShutdown::new());
@@ -85,7 +95,7 @@ impl Listener {
         self.exchanges.as_ref()?.try_recv().ok()
     }
 
-    /// From now on this waker is called for each request that `next` has to give.
+    /// From now on this waker is called when `next` has requests to give.
     pub fn wake(&self, waker: Waker) {
         *self.waker.lock().unwrap() = waker;
     }
@@ -128,7 +138,7 @@ async fn answer(request: Request<Incoming>, inbox: Arc<Inbox>) -> Result<Respons
     };
     let (reply, replied) = oneshot::channel();
     if inbox.exchanges.send(Exchange { request, reply }).is_ok() {
-        inbox.waker.lock().unwrap().wake_by_ref();
+        inbox.arrival.notify_one();
     }
     Ok(replied.await.unwrap_or_else(|_| refusal(StatusCode::INTERNAL_SERVER_ERROR)))
 }
