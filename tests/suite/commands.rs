@@ -44,6 +44,8 @@ fn a_wrong_command_line_says_what_to_write() {
     for (words, message) in [
         (&[][..], "usage: renyi COMMAND"),
         (&["chekc"], "did you mean `renyi check`?"),
+        (&["help", "unused-bindng"], "did you mean `renyi help unused-binding`?"),
+        (&["doc", "sqrt"], "see `square_root`"),
         (&["hello.ry"], "renyi run hello.ry"),
         (&["run"], "FILE is missing"),
         (&["run", "--interpet", "a.ry"], "did you mean `--interpret`?"),
