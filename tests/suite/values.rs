@@ -2,6 +2,7 @@
 //! them hold each to a plain Rust model, and must leave no object alive.
 
 use fastrand::Rng;
+use num_bigint::BigInt;
 use renyi_vm::value::{Decimal, Draft, Handle, Heap, Integer, List, Map, Text, Value};
 
 /// Applies `step` to values of a pool, sometimes to a second holder, and checks them all each time.
@@ -182,4 +183,26 @@ fn equal_decimals_are_one_key() {
     (0..20).for_each(|number| _ = set.add(Value::from(Decimal::new(number, 0).unwrap()).view()));
     let added = spellings.map(|it| set.add(Value::from(Decimal::parse(it, true).unwrap()).view()));
     assert_eq!(added, [true, false, false, false]);
+}
+
+#[test]
+fn integers_of_every_form_agree_with_big_ones() {
+    let around = |bits: usize| [-1, 0, 1].map(|off| (BigInt::from(1) << bits) + off);
+    let edges = [0, 31, 62, 63, 64, 65, 126, 127, 128, 129, 190, 256].into_iter().flat_map(around);
+    let numbers: Vec<BigInt> = edges.flat_map(|number| [-&number, number]).collect();
+    let check = |found: Integer, wanted: BigInt| {
+        assert_eq!(*found.big(), wanted);
+        assert!(found.view().equals(Integer::from(wanted).view()));
+    };
+    for (left, right) in numbers.iter().flat_map(|left| numbers.iter().map(move |it| (left, it))) {
+        let (own, other) = (|| Integer::from(left.clone()), Integer::from(right.clone()));
+        assert_eq!(own().cmp(&other), left.cmp(right));
+        check(own().plus(&other), left + right);
+        check(own().minus(&other), left - right);
+        check(own().times(&other).unwrap(), left * right);
+        if *right != BigInt::ZERO {
+            check(own().quotient(&other).unwrap(), left / right);
+            check(own().remainder(&other).unwrap(), left % right);
+        }
+    }
 }

@@ -14,7 +14,7 @@ use crate::machine::{
     Abort, Loaded, Machine, Options, Origins, Outcome, Stop, Trace, on_large_stack,
 };
 use crate::operations::to_text;
-use crate::primitives::{calendar, clock};
+use crate::primitives::{clock, time};
 use crate::value::Draft;
 
 fn entry(program: &Program, request: &Request) -> Option<FunctionId> {
@@ -63,7 +63,7 @@ fn report(machine: &mut Machine, entry: FunctionId, needs: &[Need], request: &Re
     let effects = std::mem::take(&mut machine.effects);
     let [manifest, recording] = effects.recorder.map_or([None, None], |recorder| {
         let mut recorded_at = Draft::new();
-        calendar::write_instant(&mut recorded_at, began);
+        time::write_instant(&mut recorded_at, began);
         let recorded_at = recorded_at.into_string();
         let grant = needs.iter().map(Need::to_string).collect();
         let (program, outcome) = (program.name.clone(), ending.outcome());

@@ -3,7 +3,7 @@
 use super::Known;
 use crate::bytecode::{Layout, Shape, TypeId, Types};
 use crate::machine::{Machine, Outcome, open_failure};
-use crate::primitives::calendar;
+use crate::primitives::time;
 use crate::value::{Crash, Draft, Handle, Items, Ref, Text, Value, Word};
 
 /// A first part at least this long is extended, rather than copied into a draft.
@@ -177,9 +177,9 @@ impl Writer<'_> {
     fn known(&mut self, known: Option<Known>, value: Ref<'_>) {
         let out = &mut *self.out;
         match known {
-            Some(Known::Duration) => calendar::write_duration(out, value.integer().saturated()),
-            Some(Known::Instant) => calendar::write_instant(out, value.integer().saturated()),
-            Some(Known::Date) => calendar::write_date(out, value),
+            Some(Known::Duration) => time::write_duration(out, value.integer().saturated()),
+            Some(Known::Instant) => time::write_instant(out, value.integer().saturated()),
+            Some(Known::Date) => time::write_date(out, value),
             Some(Known::Range) => {
                 value.field(0).integer().write(out);
                 out.put(" to ");

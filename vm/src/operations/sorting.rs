@@ -1,7 +1,8 @@
 //! Stable sorting by the type table.
 //!
 //! Each key is first given a *rank*: 64 bits that never contradict its order. Sorting those is a
-//! tight loop over numbers, and only keys of equal rank are then compared in full.
+//! tight loop over numbers. Many keys of one rank are ranked again, by their next field or their next
+//! bytes, and only what is left after that is compared in full.
 
 use std::cmp::Ordering;
 
@@ -12,8 +13,10 @@ use crate::machine::{Machine, Outcome};
 use crate::value::{Items, List, Ref};
 
 const SIGN: u64 = 1 << 63;
-/// How far into records a rank looks, since a type may begin with itself.
-const MAX_DESCENT: usize = 8;
+/// How many times keys are ranked, and how far into records a rank looks.
+const MAX_PASSES: usize = 8;
+/// Fewer keys than this are compared at once.
+const WORTH_RANKING: usize = 6;
 
 /// The items in the order of their keys, which are of type `id` and as many.
 pub fn sorted_by(
@@ -23,88 +26,75 @@ pub fn sorted_by(
     id: TypeId,
     is_descending: bool,
 ) -> Outcome<List> {
-    let mut ranker = Ranker::new(machine.types(), id, keys);
-    let flip = if is_descending { u64::MAX } else { 0 };
-    let mut ranks: Vec<u64> = keys.iter().map(|key| ranker.rank(key) ^ flip).collect();
-    let index_bits = ranks.len().next_power_of_two().trailing_zeros();
-    let is_exact = pack_with_indices(&mut ranks, index_bits) && ranker.is_exact;
-    ranks.sort_unstable();
-    let index = |packed: u64| (packed & ((1 << index_bits) - 1)) as usize;
-    if !is_exact {
-        let mut compare = |left, right| {
-            let ordering =
-                compare_values(machine, id, keys.at(index(left)), keys.at(index(right)))?;
-            Ok(if is_descending { ordering.reverse() } else { ordering })
-        };
-        let mut spare = Vec::new();
-        for ties in ranks.chunk_by_mut(|left, right| (left ^ right) >> index_bits == 0) {
-            merge_sort(ties, &mut spare, &mut compare)?;
-        }
+    let mut parts = Vec::new();
+    if keys.len() >= WORTH_RANKING {
+        list_parts(machine.types(), id, &[], &mut parts);
     }
-    Ok(List::of(ranks.iter().map(|&packed| items.at(index(packed))), items.is_raw()))
+    let index_bits = keys.len().next_power_of_two().trailing_zeros();
+    let mut entries: Vec<u64> = (0..keys.len() as u64).collect();
+    let (ranks, spare) = Default::default();
+    let mut sorter = Sorter { machine, keys, id, is_descending, index_bits, ranks, spare };
+    sorter.sort(&mut entries, &parts, if parts.is_empty() { 0 } else { MAX_PASSES })?;
+    drop(sorter);
+    Ok(List::of(entries.iter().map(|&entry| items.at(index(entry, index_bits))), items.is_raw()))
 }
 
-/// Puts each rank's index in its low bits, which makes any sort stable. Says whether all that tells
-/// the ranks apart was kept.
-fn pack_with_indices(ranks: &mut [u64], index_bits: u32) -> bool {
-    let lowest = ranks.iter().copied().min().unwrap_or(0);
-    let used = ranks.iter().fold(0, |bits, rank| bits | (rank - lowest));
-    let dropped = index_bits.saturating_sub(used.leading_zeros());
-    for (index, rank) in ranks.iter_mut().enumerate() {
-        *rank = (*rank - lowest) >> dropped << index_bits | index as u64;
-    }
-    dropped <= used.trailing_zeros()
+/// An entry is an item's index, below a rank. That makes any sort of entries stable.
+#[inline]
+fn index(entry: u64, index_bits: u32) -> usize {
+    (entry & ((1 << index_bits) - 1)) as usize
 }
 
-struct Ranker<'a> {
-    /// The slots that lead from a key to its most significant part.
+/// Something inside a key that takes part in its order.
+struct Part<'a> {
+    /// The slots that lead to it.
     path: Vec<usize>,
-    /// That part's shape; none under a declared order.
+    /// None when it cannot be ranked.
     shape: Option<&'a Shape>,
-    /// How many leading bytes all the texts share.
-    common: usize,
-    /// Whether, so far, equal ranks mean equal keys.
-    is_exact: bool,
 }
 
-impl<'a> Ranker<'a> {
-    fn new(types: &'a Types, mut id: TypeId, keys: Items<'_>) -> Self {
-        let mut ranker = Ranker { path: Vec::new(), shape: None, common: 0, is_exact: true };
-        while types[id].compare.is_none() && ranker.path.len() < MAX_DESCENT {
-            let entry = &types[id];
-            match &entry.shape {
-                Shape::Subtype(base) => id = *base,
-                Shape::Record(layout) if entry.name != "std.prelude.Range" => {
-                    let Some(field) = ordering_fields(entry, layout).next() else { break };
-                    ranker.path.push(field.slot.into());
-                    ranker.is_exact &= ordering_fields(entry, layout).count() == 1;
-                    id = field.holds;
-                }
-                shape => {
-                    ranker.shape = Some(shape);
-                    break;
+/// Adds the parts of a type, the most significant first, up to one that cannot be ranked.
+fn list_parts<'a>(types: &'a Types, mut id: TypeId, path: &[usize], parts: &mut Vec<Part<'a>>) {
+    while let (Shape::Subtype(base), None) = (&types[id].shape, types[id].compare) {
+        id = *base;
+    }
+    let entry = &types[id];
+    let is_derived = entry.compare.is_none() && path.len().max(parts.len()) < MAX_PASSES;
+    match &entry.shape {
+        Shape::Record(layout)
+            if is_derived && !layout.fields.is_empty() && entry.name != "std.prelude.Range" =>
+        {
+            for field in ordering_fields(entry, layout) {
+                if parts.last().is_none_or(|part| part.shape.is_some()) {
+                    list_parts(types, field.holds, &[path, &[field.slot.into()]].concat(), parts);
                 }
             }
         }
-        if let (Some(Shape::Text), Some(first)) = (ranker.shape, keys.get(0)) {
-            let first = ranker.part(first).text();
-            ranker.common = keys.iter().fold(first.len(), |common, key| {
-                let text = ranker.part(key).text();
-                first.bytes().zip(text.bytes()).take(common).take_while(|(a, b)| a == b).count()
-            });
-        }
-        ranker
+        shape => parts.push(Part { path: path.to_vec(), shape: is_derived.then_some(shape) }),
     }
+}
 
+impl Part<'_> {
     #[inline]
-    fn part<'key>(&self, key: Ref<'key>) -> Ref<'key> {
+    fn of<'key>(&self, key: Ref<'key>) -> Ref<'key> {
         self.path.iter().fold(key, |record, &slot| record.field(slot))
     }
 
+    /// How many leading bytes the keys share, if this part is a Text.
+    fn common_length<'key>(&self, mut keys: impl Iterator<Item = Ref<'key>>) -> usize {
+        let (Some(Shape::Text), Some(first)) = (self.shape, keys.next()) else { return 0 };
+        let first = self.of(first).text();
+        keys.fold(first.len(), |common, key| {
+            let text = self.of(key).text();
+            first.bytes().zip(text.bytes()).take(common).take_while(|(a, b)| a == b).count()
+        })
+    }
+
+    /// The rank, and whether only equal parts have it.
     #[inline]
-    fn rank(&mut self, key: Ref<'_>) -> u64 {
-        let part = self.part(key);
-        let (rank, is_exact) = match self.shape {
+    fn rank(&self, key: Ref<'_>, common: usize) -> (u64, bool) {
+        let part = self.of(key);
+        match self.shape {
             Some(Shape::Integer | Shape::Boolean | Shape::Opaque) if part.resource().is_none() => {
                 (part.integer().saturated() as u64 ^ SIGN, part.word().is_small())
             }
@@ -114,12 +104,74 @@ impl<'a> Ranker<'a> {
                 let beyond = if decimal.is_negative() { f64::MIN } else { f64::MAX };
                 (rank_float(decimal.to_float().unwrap_or(beyond)), false)
             }
-            Some(Shape::Text) => rank_bytes(&part.text().as_bytes()[self.common..]),
+            Some(Shape::Text) => rank_bytes(&part.text().as_bytes()[common..]),
             Some(Shape::Sum(_)) => (part.variant() as u64, part.word().is_small()),
             _ => (0, false),
-        };
-        self.is_exact &= is_exact;
-        rank
+        }
+    }
+}
+
+struct Sorter<'a> {
+    machine: &'a mut Machine,
+    keys: Items<'a>,
+    id: TypeId,
+    is_descending: bool,
+    index_bits: u32,
+    ranks: Vec<u64>,
+    spare: Vec<u64>,
+}
+
+impl Sorter<'_> {
+    /// Sorts entries whose keys differ only in these parts.
+    fn sort(&mut self, entries: &mut [u64], parts: &[Part<'_>], passes: usize) -> Outcome<()> {
+        if passes == 0 || entries.len() < WORTH_RANKING {
+            return self.compare_in_full(entries);
+        }
+        let Some((part, later)) = parts.split_first() else { return Ok(()) };
+        let is_exact = self.rank(entries, part);
+        entries.sort_unstable();
+        if is_exact && later.is_empty() {
+            return Ok(());
+        }
+        let (index_bits, length) = (self.index_bits, entries.len());
+        for ties in entries.chunk_by_mut(|left, right| (left ^ right) >> index_bits == 0) {
+            match ties.len() {
+                1 => {}
+                _ if is_exact => self.sort(ties, later, passes - 1)?,
+                fewer if fewer < length => self.sort(ties, parts, passes - 1)?,
+                _ => self.compare_in_full(ties)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each entry as much of its rank as fits, and says whether equal ones mean equal parts.
+    fn rank(&mut self, entries: &mut [u64], part: &Part<'_>) -> bool {
+        let (all, index_bits) = (self.keys, self.index_bits);
+        let keys = entries.iter().map(|&entry| all.at(index(entry, index_bits)));
+        let common = part.common_length(keys.clone());
+        let (flip, mut is_exact) = (if self.is_descending { u64::MAX } else { 0 }, true);
+        self.ranks.clear();
+        self.ranks.extend(keys.map(|key| {
+            let (rank, says_all) = part.rank(key, common);
+            is_exact &= says_all;
+            rank ^ flip
+        }));
+        let lowest = self.ranks.iter().copied().min().unwrap_or(0);
+        let used = self.ranks.iter().fold(0, |bits, rank| bits | (rank - lowest));
+        let dropped = index_bits.saturating_sub(used.leading_zeros());
+        for (entry, rank) in entries.iter_mut().zip(&self.ranks) {
+            *entry = (rank - lowest) >> dropped << index_bits | index(*entry, index_bits) as u64;
+        }
+        is_exact && dropped <= used.trailing_zeros()
+    }
+
+    fn compare_in_full(&mut self, entries: &mut [u64]) -> Outcome<()> {
+        merge_sort(entries, &mut self.spare, &mut |left, right| {
+            let [left, right] = [left, right].map(|it| self.keys.at(index(it, self.index_bits)));
+            let ordering = compare_values(self.machine, self.id, left, right)?;
+            Ok(if self.is_descending { ordering.reverse() } else { ordering })
+        })
     }
 }
 

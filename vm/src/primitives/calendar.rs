@@ -1,188 +1,105 @@
-//! The pure part of `std.time`: durations, instants and proleptic Gregorian dates, all in UTC.
+//! `std.calendar`: patterns and time zones, by the `jiff` crate and its bundled zone database.
 
-use super::Group;
+use jiff::civil::{Date, Time};
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::{self, TimeZone};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+
 use super::text::parsed;
-use crate::value::{Crash, Decimal, Draft, Integer, Ref, Text, Value};
-
-pub(super) static DURATION: Group = primitives! {
-    "std.prelude.Duration.";
-    layout "TimedOut" is "(Duration)";
-    "to_milliseconds" "(Duration) Integer" => |duration: i64| duration,
-    "to_seconds" "(Duration) Decimal" => |duration: i64| Decimal::new(duration.into(), 3),
-};
+use super::{Answer, Group, time};
+use crate::value::{Crash, Ref, Text, Value};
 
 pub(super) static CALENDAR: Group = primitives! {
-    "std.time.";
-    layout "Date" is "(Integer, Integer, Integer)";
-    layout "InvalidDate" is "(Text)";
-    layout "Weekday" is "Monday | Tuesday | Wednesday | Thursday | Friday | Saturday | Sunday";
-    "milliseconds" "(Integer) Duration" => |amount: i64| amount,
-    "seconds" "(Integer) Duration" => |amount: i64| fitted(amount.checked_mul(SECOND)),
-    "minutes" "(Integer) Duration" => |amount: i64| fitted(amount.checked_mul(MINUTE)),
-    "hours" "(Integer) Duration" => |amount: i64| fitted(amount.checked_mul(HOUR)),
-    "parse_date" "(Text) Date ! InvalidDate" => |text: &Text| parsed(text, parse_date(text)),
-    "parse_instant" "(Text) Instant ! InvalidDate" => |text: &Text| parsed(text, parse_instant(text)),
-    "Date.plus_days" "(Date, Integer) Date" => |date: Ref, days| moved(date, days, i64::checked_add),
-    "Date.minus_days" "(Date, Integer) Date" => |date: Ref, days| moved(date, days, i64::checked_sub),
-    "Date.days_until" "(Date, Date) Integer" => days_until,
-    "Date.weekday" "(Date) Weekday" => weekday,
-    "Date.to_text" "(Date) Text" => date_text,
-    "Instant.plus" "(Instant, Duration) Instant" => |at: i64, by: i64| fitted(at.checked_add(by)),
-    "Instant.minus" "(Instant, Duration) Instant" => |at: i64, by: i64| fitted(at.checked_sub(by)),
-    "Instant.elapsed_since" "(Instant, Instant) Duration" => |at: i64, since: i64| fitted(at.checked_sub(since)),
-    "Instant.date" "(Instant) Date" => date_of,
+    "std.calendar.";
+    layout "UnknownZone" is "(Text)";
+    layout "LocalTime" is "(Date, Integer, Integer, Integer, Integer, Duration)";
+    "zone_named" "(Text) Text ! UnknownZone" =>
+        |name: &Text| parsed(name, zone(name).ok().map(|_| name.clone())),
+    "format_date" "(Date, Text) Text" => format_date,
+    "parse_date" "(Text, Text) Date ! InvalidDate" => parse_date,
+    "format_instant" "(Instant, Text, Text) Text" => format_instant,
+    "parse_instant" "(Text, Text, Text) Instant ! InvalidDate" => parse_instant,
+    "local_time" "(Instant, Text) LocalTime" => local_time,
+    "instant_at" "(Date, Duration, Text) Instant" => instant_at,
+    "from_unix" "(Integer) Instant" => |milliseconds: i64| milliseconds,
+    "plus_months" "(Date, Integer) Date" => time::plus_months,
 };
 
-const SECOND: i64 = 1000;
-const MINUTE: i64 = 60 * SECOND;
-const HOUR: i64 = 60 * MINUTE;
-const DAY: i64 = 24 * HOUR;
+const OUT_OF_RANGE: Crash = Crash("patterns and zones work only from the year -9999 to 9999");
 
-/// The calendar repeats after an era of 400 years. Years are counted from March here, so that a
-/// leap day is a year's last.
-const ERA_DAYS: i64 = 146_097;
-/// From 1 March of the year 0 to 1 January 1970.
-const EPOCH_DAYS: i64 = 719_468;
-
-fn fitted(result: Option<i64>) -> Result<i64, Crash> {
-    result.ok_or(Crash::INTEGER_TOO_LARGE)
+fn zone(name: &str) -> Result<TimeZone, Crash> {
+    if name == "UTC" {
+        return Ok(TimeZone::UTC);
+    }
+    let is_offset = name.starts_with(['+', '-']);
+    let zone =
+        if is_offset { DateTimeParser::new().parse_time_zone(name) } else { tz::db().get(name) };
+    zone.map_err(|_| Crash("there is no time zone of that name; `zone_named` can check one"))
 }
 
-/// The days since 1970 of a date. A month or a day out of its range gives some other day.
-fn day_number([year, month, day]: [i64; 3]) -> Option<i64> {
-    let (month, day) = (month.clamp(1, 12), day.clamp(1, 31));
-    let year = year.checked_sub(i64::from(month <= 2))?;
-    let (era, year) = (year.div_euclid(400), year.rem_euclid(400));
-    let in_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
-    let in_era = year * 365 + year / 4 - year / 100 + in_year;
-    (i128::from(era) * i128::from(ERA_DAYS) + i128::from(in_era - EPOCH_DAYS)).try_into().ok()
+fn civil_date(date: Ref<'_>) -> Result<Date, Crash> {
+    let [year, month, day] = [0, 1, 2].map(|slot| date.field(slot).integer().saturated());
+    let civil =
+        || Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok();
+    civil().ok_or(OUT_OF_RANGE)
 }
 
-/// The year, the month and the day that lie so many days after 1 January 1970.
-fn civil(days: i64) -> [i64; 3] {
-    let shifted = days.rem_euclid(ERA_DAYS) + EPOCH_DAYS;
-    let (era, in_era) = (days.div_euclid(ERA_DAYS) + shifted / ERA_DAYS, shifted % ERA_DAYS);
-    let year = (in_era - in_era / 1460 + in_era / 36524 - in_era / (ERA_DAYS - 1)) / 365;
-    let in_year = in_era - (year * 365 + year / 4 - year / 100);
-    let from_march = (5 * in_year + 2) / 153;
-    let month = (from_march + 2) % 12 + 1;
-    [era * 400 + year + i64::from(month <= 2), month, in_year - (153 * from_march + 2) / 5 + 1]
+fn date_value(date: Date) -> Value {
+    let parts: [i64; 3] = [date.year().into(), date.month().into(), date.day().into()];
+    Value::record(parts.map(Value::from))
 }
 
-fn days_of(date: Ref<'_>) -> Result<i64, Crash> {
-    let part = |slot| date.field(slot).integer().to_i64();
-    fitted(day_number([part(0)?, part(1)?, part(2)?]))
+fn zoned(instant: i64, name: &str) -> Result<ZonedDateTime, Crash> {
+    let timestamp = Timestamp::from_millisecond(instant).map_err(|_| OUT_OF_RANGE)?;
+    Ok(timestamp.to_zoned_datetime(zone(name)?))
 }
 
-fn date_at(days: i64) -> Value {
-    Value::record(civil(days).map(Value::from))
+fn format(pattern: &str, time: impl Into<BrokenDownTime>) -> Result<String, Crash> {
+    strtime::format(pattern, time)
+        .map_err(|_| Crash("the pattern has a `%` that means nothing, or asks a date for a time"))
 }
 
-/// The `Date` of an instant.
-pub fn date_of(instant: i64) -> Value {
-    date_at(instant.div_euclid(DAY))
+fn format_date(date: Ref<'_>, pattern: &str) -> Result<String, Crash> {
+    format(pattern, civil_date(date)?)
 }
 
-fn moved(date: Ref<'_>, days: i64, by: fn(i64, i64) -> Option<i64>) -> Result<Value, Crash> {
-    fitted(by(days_of(date)?, days)).map(date_at)
+fn format_instant(instant: i64, pattern: &str, name: &str) -> Result<String, Crash> {
+    format(pattern, &zoned(instant, name)?)
 }
 
-/// The same day in another month, or that month's last.
-pub(super) fn plus_months(date: Ref<'_>, months: i64) -> Result<Value, Crash> {
-    let [year, month, day] = civil(days_of(date)?);
-    let start = |later: i64| {
-        let month = (year * 12 + month - 1 + later).checked_add(months)?;
-        day_number([month.div_euclid(12), month.rem_euclid(12) + 1, 1])
-    };
-    let (first, next) = (fitted(start(0))?, fitted(start(1))?);
-    Ok(date_at(first + day.min(next - first) - 1))
+fn parse_date(text: &Text, pattern: &str) -> Answer<Value> {
+    let date = strtime::parse(pattern, &**text).and_then(|fields| fields.to_date());
+    parsed(text, date.ok().map(date_value))
 }
 
-fn days_until(date: Ref<'_>, other: Ref<'_>) -> Result<i64, Crash> {
-    fitted(days_of(other)?.checked_sub(days_of(date)?))
-}
-
-fn weekday(date: Ref<'_>) -> Result<Value, Crash> {
-    // 1 January 1970 was a Thursday.
-    Ok(Value::bare((days_of(date)?.rem_euclid(7) as usize + 3) % 7))
-}
-
-/// The numbers of a text that has a digit for each `0` of the shape, and its other characters.
-fn numbers<const N: usize>(text: &str, shape: &str) -> Option<[i64; N]> {
-    let (mut numbers, mut index) = ([0; N], 0);
-    for (byte, wanted) in text.bytes().zip(shape.bytes()) {
-        match wanted {
-            b'0' => {
-                numbers[index] = numbers[index] * 10 + i64::from(char::from(byte).to_digit(10)?)
-            }
-            _ if byte == wanted => index += 1,
-            _ => return None,
+fn parse_instant(text: &Text, pattern: &str, name: &str) -> Answer<i64> {
+    let zone = zone(name)?;
+    let timestamp = strtime::parse(pattern, &**text).and_then(|fields| {
+        if fields.iana_time_zone().is_some() {
+            fields.to_zoned_datetime().map(|time| time.timestamp())
+        } else if fields.offset().is_some() || fields.timestamp().is_some() {
+            fields.to_timestamp()
+        } else {
+            zone.to_timestamp(fields.to_datetime()?)
         }
-    }
-    (text.len() == shape.len()).then_some(numbers)
+    });
+    let milliseconds = |it: Timestamp| it.as_nanosecond().div_euclid(1_000_000) as i64;
+    parsed(text, timestamp.ok().map(milliseconds))
 }
 
-fn parse_day(text: &str) -> Option<i64> {
-    let date = numbers(text, "0000-00-00")?;
-    day_number(date).filter(|&days| civil(days) == date)
+fn local_time(instant: i64, name: &str) -> Result<Value, Crash> {
+    let time = zoned(instant, name)?;
+    let [hour, minute, second] = [time.hour(), time.minute(), time.second()].map(i64::from);
+    let offset = i64::from(time.offset().seconds()) * 1000;
+    let [hour, minute, second, millisecond, offset] =
+        [hour, minute, second, time.millisecond().into(), offset].map(Value::from);
+    Ok(Value::record([date_value(time.date()), hour, minute, second, millisecond, offset]))
 }
 
-pub(super) fn parse_date(text: &str) -> Option<Value> {
-    parse_day(text).map(date_at)
-}
-
-pub fn parse_instant(text: &str) -> Option<i64> {
-    let (date, time) = text.strip_suffix('Z')?.split_once('T')?;
-    let (time, fraction) = time.split_once('.').unwrap_or((time, "0"));
-    let [hours, minutes, seconds] = numbers(time, "00:00:00")?;
-    let [digits] = numbers(fraction, "000".get(..fraction.len().max(1))?)?;
-    let in_day = hours * HOUR + minutes * MINUTE + seconds * SECOND;
-    let milliseconds = digits * 10i64.pow(3 - fraction.len() as u32);
-    (hours < 24 && minutes < 60 && seconds < 60)
-        .then_some(parse_day(date)? * DAY + in_day + milliseconds)
-}
-
-/// Appends a number with zeros before it, up to that many digits.
-fn write_padded(out: &mut Draft, before: &str, number: &Integer, digits: u32) {
-    out.put(before);
-    out.put(if number.is_negative() { "-" } else { "" });
-    let own = number.saturated().unsigned_abs().checked_ilog10().unwrap_or(0) + 1;
-    (own..digits).for_each(|_| out.push('0'));
-    number.clone().absolute().write(out);
-}
-
-pub fn write_date(out: &mut Draft, date: Ref<'_>) {
-    for (slot, (before, digits)) in [("", 4), ("-", 2), ("-", 2)].into_iter().enumerate() {
-        write_padded(out, before, &date.field(slot).integer(), digits);
-    }
-}
-
-fn date_text(date: Ref<'_>) -> Draft {
-    let mut draft = Draft::new();
-    write_date(&mut draft, date);
-    draft
-}
-
-pub fn write_instant(out: &mut Draft, instant: i64) {
-    write_date(out, date_of(instant).view());
-    let in_day = instant.rem_euclid(DAY);
-    write_padded(out, "T", &(in_day / HOUR).into(), 2);
-    write_padded(out, ":", &(in_day % HOUR / MINUTE).into(), 2);
-    write_padded(out, ":", &(in_day % MINUTE / SECOND).into(), 2);
-    if in_day % SECOND != 0 {
-        write_padded(out, ".", &(in_day % SECOND).into(), 3);
-    }
-    out.push('Z');
-}
-
-pub fn write_duration(out: &mut Draft, duration: i64) {
-    if duration / SECOND == 0 {
-        Integer::from(duration).write(out);
-        return out.put("ms");
-    }
-    Integer::from(duration / SECOND).write(out);
-    if duration % SECOND != 0 {
-        write_padded(out, ".", &(duration % SECOND).abs().into(), 3);
-    }
-    out.push('s');
+fn instant_at(date: Ref<'_>, time_of_day: i64, name: &str) -> Result<i64, Crash> {
+    let (midnight, zone) = (civil_date(date)?.to_datetime(Time::MIN), zone(name)?);
+    let shown = midnight.checked_add(SignedDuration::from_millis(time_of_day));
+    let timestamp = shown.and_then(|shown| zone.to_timestamp(shown));
+    timestamp.map(Timestamp::as_millisecond).map_err(|_| OUT_OF_RANGE)
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::{Answer, Group, calendar};
+use super::{Answer, Group, time};
 use crate::effects::capability::{Kinds, Touch};
 use crate::effects::{Gate, waits};
 use crate::value::Value;
@@ -30,7 +30,7 @@ fn now(mut gate: Gate) -> Answer<Value> {
 }
 
 fn today(mut gate: Gate) -> Answer<Value> {
-    gate.pass(&[TIME], |_| Ok(calendar::date_of(now_in_milliseconds())))
+    gate.pass(&[TIME], |_| Ok(time::date_of(now_in_milliseconds())))
 }
 
 fn sleep(mut gate: Gate, milliseconds: i64) -> Answer<Value> {

@@ -40,12 +40,18 @@ pub(super) struct Reader<'a> {
     line: usize,
     /// How many cells the last record had.
     width: usize,
+    skips_blanks: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(text: &'a Text, separator: u8) -> Self {
         let offset = text.len() - text.strip_prefix('\u{FEFF}').unwrap_or(text).len();
-        Reader { text, separator, offset, line: 1, width: 0 }
+        Reader { text, separator, offset, line: 1, width: 0, skips_blanks: false }
+    }
+
+    /// Passes over records whose cells are all blank, which spreadsheets save for empty rows.
+    pub fn skipping_blanks(self) -> Self {
+        Reader { skips_blanks: true, ..self }
     }
 
     fn rest(&self) -> &'a [u8] {
@@ -53,7 +59,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn header(&mut self) -> Answer<(usize, List)> {
-        let (line, header) = self.record()?.ok_or(Fault::Failure(Value::bare(1)))?;
+        let (line, header) = self.kept_record()?.ok_or(Fault::Failure(Value::bare(1)))?;
         if header.len() == 1 {
             check_separator(line, &header.items().at(0).text(), self.separator)?;
         }
@@ -62,7 +68,7 @@ impl<'a> Reader<'a> {
 
     /// The next record, which must be as wide as the header.
     pub fn row(&mut self, width: usize) -> Answer<Option<(usize, List)>> {
-        match self.record()? {
+        match self.kept_record()? {
             Some((line, cells)) if cells.len() != width => {
                 let found = cells.len();
                 Err(malformed(
@@ -71,6 +77,17 @@ impl<'a> Reader<'a> {
                 ))
             }
             row => Ok(row),
+        }
+    }
+
+    fn kept_record(&mut self) -> Answer<Option<(usize, List)>> {
+        let is_blank =
+            |cells: &List| cells.items().iter().all(|cell| cell.text().trim().is_empty());
+        loop {
+            match self.record()? {
+                Some((_, cells)) if self.skips_blanks && is_blank(&cells) => {}
+                record => return Ok(record),
+            }
         }
     }
 

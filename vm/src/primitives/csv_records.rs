@@ -4,7 +4,7 @@
 use super::csv::{Reader, malformed};
 use super::json::Naming;
 use super::json::plan::{Member, Node, Plan};
-use super::{Answer, Call, Fault, bytes, calendar};
+use super::{Answer, Call, Fault, bytes, time};
 use crate::bytecode::Shape;
 use crate::machine::Machine;
 use crate::operations::parse_float;
@@ -21,7 +21,7 @@ pub(super) fn decode(call: Call<'_>, text: &Text, separator: u8) -> Answer<List>
     let Node::Record(record) = plan.unrefined(root) else {
         return Err(Crash("rows of CSV decode only into records").into());
     };
-    let mut reader = Reader::new(text, separator);
+    let mut reader = Reader::new(text, separator).skipping_blanks();
     let (line, header) = reader.header()?;
     let find = |member| column_of(member, header.items(), line);
     let columns: Vec<_> = record.members.iter().map(find).collect::<Answer<_>>()?;
@@ -39,14 +39,26 @@ pub(super) fn decode(call: Call<'_>, text: &Text, separator: u8) -> Answer<List>
     Ok(records)
 }
 
-/// The position of a field's column, which only a maybe may lack.
+/// A name as people vary it: without case, spaces or punctuation.
+fn folded(name: &str) -> String {
+    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The position of a field's column, which only a maybe may lack. The exact name comes first.
 fn column_of(member: &Member, header: Items<'_>, line: usize) -> Answer<Option<usize>> {
-    match header.iter().position(|name| name.text().trim() == member.key) {
-        None if !member.is_optional => {
-            Err(malformed(line, format!("there is no column {}", member.key)))
-        }
-        column => Ok(column),
-    }
+    let names: Vec<_> = header.iter().map(|name| name.text().trim().to_owned()).collect();
+    let positions = |form: fn(&str) -> String| -> Vec<usize> {
+        let key = form(&member.key);
+        (0..names.len()).filter(|&it| !key.is_empty() && form(&names[it]) == key).collect()
+    };
+    let exact = positions(str::to_owned);
+    let problem = match (if exact.is_empty() { positions(folded) } else { exact })[..] {
+        [column] => return Ok(Some(column)),
+        [] if member.is_optional => return Ok(None),
+        [] => "there is no column",
+        _ => "there is more than one column",
+    };
+    Err(malformed(line, format!("{problem} {}; the header has {}", member.key, names.join(", "))))
 }
 
 fn refine(machine: &mut Machine, node: &Node, value: Value) -> Decoded {
@@ -72,8 +84,8 @@ fn cell(machine: &mut Machine, plan: &Plan, node: &Node, text: &Text) -> Decoded
         // Spreadsheets write TRUE and FALSE.
         Node::Boolean => trimmed.to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
         Node::Bytes => bytes::from_base64(trimmed).map(|bytes| Bytes::from(bytes).into()),
-        Node::Date => calendar::parse_date(trimmed),
-        Node::Instant => calendar::parse_instant(trimmed).map(Value::from),
+        Node::Date => time::parse_date(trimmed),
+        Node::Instant => time::parse_instant(trimmed).map(Value::from),
         Node::Duration => trimmed.parse::<i64>().ok().map(Value::from),
         Node::Sum { variants, .. } => {
             let index = variants.iter().position(|it| it.members.is_empty() && it.name == trimmed);

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Answer, Call, Group, Item, Key, Saturated};
-use crate::bytecode::{Shape, TypeId};
+use crate::bytecode::{Shape, Type, TypeId};
 use crate::machine::Outcome;
 use crate::operations::arithmetic::finite;
 use crate::operations::{compare_values, sorted_by};
@@ -130,22 +130,34 @@ fn with_index(items: Items<'_>) -> List {
         .collect()
 }
 
+/// If the items are ordered as their words are once some bits are flipped, those bits.
+fn order_of_words(entry: &Type, items: Items<'_>) -> Option<u64> {
+    let marks = items.words().iter().fold(0, |bits, word| bits | word.0);
+    match entry.shape {
+        _ if entry.compare.is_some() => None,
+        Shape::Integer if Word(marks).is_small() => Some(1 << 63),
+        Shape::Text if items.iter().all(Ref::is_plain) => Some(0),
+        _ => None,
+    }
+}
+
 /// Sorts the items of the first parameter's type.
 pub(super) fn sorted(call: Call<'_>, mut list: List) -> Outcome<List> {
     let id = call.item_of(0);
-    let entry = &call.types()[id];
-    let is_plain = entry.compare.is_none() && list.items().iter().all(Ref::is_plain);
-    match entry.shape {
-        Shape::Integer if is_plain => list.sort_by_bits(|word| word.0 as i64),
-        Shape::Text if is_plain => list.sort_by_bits(|word| word.0),
-        _ => return sorted_by(call.machine, list.items(), list.items(), id, false),
-    }
+    let Some(flip) = order_of_words(&call.types()[id], list.items()) else {
+        return sorted_by(call.machine, list.items(), list.items(), id, false);
+    };
+    list.sort_by_bits(flip);
     Ok(list)
 }
 
 /// The first item that no other lies beyond.
 fn extreme(call: Call<'_>, items: Items<'_>, beyond: Ordering) -> Outcome<Option<Value>> {
     let id = call.item_of(0);
+    if let Some(flip) = order_of_words(&call.types()[id], items) {
+        let flip = if beyond.is_gt() { !flip } else { flip };
+        return Ok(items.iter().min_by_key(|item| item.word().0 ^ flip).map(Ref::owned));
+    }
     let Some(mut best) = items.get(0) else { return Ok(None) };
     for item in items.iter().skip(1) {
         if compare_values(call.machine, id, item, best)? == beyond {
@@ -156,8 +168,16 @@ fn extreme(call: Call<'_>, items: Items<'_>, beyond: Ordering) -> Outcome<Option
 }
 
 fn to_set(items: Items<'_>) -> Map {
+    /// If this many first items all differ, the rest probably do too.
+    const SAMPLE: usize = 1024;
     let mut set = Map::new_set(items.is_raw());
-    items.iter().for_each(|item| _ = set.add(item));
+    set.reserve(items.len().min(SAMPLE / 16));
+    for (index, item) in items.iter().enumerate() {
+        if index == SAMPLE && set.len() == SAMPLE {
+            set.reserve(items.len() - SAMPLE);
+        }
+        set.add(item);
+    }
     set
 }
 
@@ -185,14 +205,15 @@ fn slice_text(texts: Items<'_>, start: Saturated, stop: Saturated) -> Result<Tex
 }
 
 fn sum_integers(items: Items<'_>) -> Integer {
-    let (mut small, mut big) = (0i128, Integer::from(0i64));
-    for item in items.iter() {
-        match item.integer().small() {
-            Some(number) => small += i128::from(number),
-            None => big = big.plus(&item.integer()),
-        }
+    // Summing the halves apart cannot overflow, so it needs no test and becomes a vector loop.
+    let add = |(bits, high, low), word: &Word| {
+        (bits | word.0, high + (word.0 as i64 >> 32), low + (word.0 & 0xFFFF_FFFF))
+    };
+    let (bits, high, low) = items.words().iter().fold((0, 0i64, 0u64), add);
+    if Word(bits).is_small() {
+        return (((i128::from(high) << 32) + i128::from(low)) >> 1).into();
     }
-    big.plus(&small.into())
+    items.iter().fold(0i64.into(), |sum: Integer, item| sum.plus(&item.integer()))
 }
 
 fn sum_decimals(items: Items<'_>) -> Result<Decimal, Crash> {

@@ -43,10 +43,10 @@ pub(super) static NUMBERS: Group = primitives! {
 
 /// A function of two Integers, from its small and its big form.
 const fn combined(
-    small: impl Fn(i64, i64) -> i64 + Copy,
+    small: impl Fn(i128, i128) -> i128 + Copy,
     big: impl Fn(&BigInt, &BigInt) -> BigInt + Copy,
 ) -> impl Fn(&Integer, &Integer) -> Integer + Copy {
-    move |left, right| match (left.small(), right.small()) {
+    move |left, right| match (left.to_i128(), right.to_i128()) {
         (Some(left), Some(right)) => small(left, right).into(),
         _ => big(&left.big(), &right.big()).into(),
     }
@@ -57,22 +57,22 @@ fn distance(places: Saturated) -> Result<u64, Crash> {
 }
 
 fn shift_left(number: &Integer, places: Saturated) -> Result<Integer, Crash> {
-    match (number.small(), distance(places)?) {
-        (Some(small), places @ ..=64) => Ok((i128::from(small) << places).into()),
-        (_, places) => number.shifted_left(places),
+    match distance(places)? {
+        places @ ..127 => number.clone().times(&(1i128 << places).into()),
+        places => number.shifted_left(places),
     }
 }
 
 fn shift_right(number: &Integer, places: Saturated) -> Result<Integer, Crash> {
     let places = distance(places)?;
-    Ok(match number.small() {
-        Some(small) => (small >> places.min(63)).into(),
+    Ok(match number.to_i128() {
+        Some(small) => (small >> places.min(127)).into(),
         None => (&*number.big() >> places).into(),
     })
 }
 
 fn count_ones(number: &Integer) -> i64 {
-    match number.small() {
+    match number.to_i128() {
         Some(small) => small.unsigned_abs().count_ones().into(),
         None => number.big().magnitude().count_ones() as i64,
     }

@@ -45,7 +45,7 @@ macro_rules! primitives {
 }
 
 mod bytes;
-pub mod calendar;
+mod calendar;
 mod call;
 pub mod clock;
 mod console;
@@ -75,7 +75,7 @@ pub mod signature;
 pub mod sqlite;
 mod tasks;
 mod text;
-mod zones;
+pub mod time;
 
 pub use call::{
     Answer, Argument, Body, Call, Fault, Item, Key, Saturated, Site, consumed_by, invoke,
@@ -120,8 +120,8 @@ static GROUPS: &[&Group] = &[
     &bytes::BYTES,
     &range::RANGE,
     &runtime::RUNTIME,
-    &calendar::DURATION,
-    &calendar::CALENDAR,
+    &time::DURATION,
+    &time::TIME,
     &csv::CSV,
     &json::JSON,
     &path::PATH,
@@ -132,7 +132,7 @@ static GROUPS: &[&Group] = &[
     &math::NUMBERS,
     &encoding::ENCODING,
     &encoding::UNICODE,
-    &zones::ZONES,
+    &calendar::CALENDAR,
     &clock::GROUP,
     &console::GROUP,
     &environment::GROUP,

@@ -7,7 +7,7 @@ use memchr::memmem;
 use super::list::bounds;
 use super::{Answer, Fault, Group, Saturated, regex};
 use crate::operations::parse_float;
-use crate::value::{Bytes, Crash, Decimal, Draft, Integer, List, Text, Value, check_size};
+use crate::value::{Bytes, Crash, Decimal, Draft, Integer, List, Text, Value, check_size, is_same};
 
 pub(super) static TEXT: Group = primitives! {
     "std.prelude.Text.";
@@ -24,8 +24,8 @@ pub(super) static TEXT: Group = primitives! {
     "characters" "(Text) List<Text>" => characters,
     "to_list" "(Text) List<Text>" => characters,
     "contains" "(Text, Text) Boolean" => |text: &str, part: &str| find(text, part).is_some(),
-    "starts_with" "(Text, Text) Boolean" => |text: &str, prefix: &str| text.starts_with(prefix),
-    "ends_with" "(Text, Text) Boolean" => |text: &str, suffix: &str| text.ends_with(suffix),
+    "starts_with" "(Text, Text) Boolean" => starts_with,
+    "ends_with" "(Text, Text) Boolean" => ends_with,
     "index_of" "(Text, Text) Integer?" => index_of,
     "replace" "(Text, Text, Text) Text" => replace,
     "pad_left" "(Text, Integer) Text" => pad_left,
@@ -76,6 +76,15 @@ fn recase(text: &Text, ascii: impl Fn(&mut str), unicode: impl Fn(&str) -> Strin
     draft.into()
 }
 
+fn starts_with(text: &str, prefix: &str) -> bool {
+    text.as_bytes().get(..prefix.len()).is_some_and(|start| is_same(start, prefix.as_bytes()))
+}
+
+fn ends_with(text: &str, suffix: &str) -> bool {
+    let start = text.len().saturating_sub(suffix.len());
+    is_same(&text.as_bytes()[start..], suffix.as_bytes())
+}
+
 /// The offset of the first occurrence.
 #[inline]
 fn find(text: &str, part: &str) -> Option<usize> {
@@ -85,7 +94,7 @@ fn find(text: &str, part: &str) -> Option<usize> {
         [byte] if text.len() < SHORT_SEARCH => text.iter().position(|it| it == byte),
         [byte] => memchr::memchr(*byte, text),
         [first, ..] if text.len() < SHORT_SEARCH => {
-            text.windows(part.len()).position(|it| it[0] == *first && it == part)
+            text.windows(part.len()).position(|it| it[0] == *first && is_same(it, part))
         }
         _ => memmem::find(text, part),
     }
@@ -101,7 +110,14 @@ fn each_piece(text: &str, separator: &str, mut visit: impl FnMut(Range<usize>)) 
     };
     match *separator.as_bytes() {
         [byte] => each_offset(text.as_bytes(), byte, found),
-        _ => memmem::find_iter(text.as_bytes(), separator).for_each(&mut found),
+        _ if text.len() < SHORT_SEARCH => {
+            let mut searched = 0;
+            while let Some(offset) = find(&text[searched..], separator) {
+                found(searched + offset);
+                searched += offset + separator.len();
+            }
+        }
+        _ => memmem::find_iter(text.as_bytes(), separator).for_each(found),
     }
     visit(start..text.len());
 }

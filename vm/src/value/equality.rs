@@ -6,7 +6,8 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use foldhash::fast::FixedState;
 use num_bigint::BigInt;
 
-use super::object::layout;
+use super::object::{Header, layout};
+use super::wide::Wide;
 use super::{Entries, Items, Ref, Word, is_same};
 
 /// Whether a value equals exactly the values with the same bits.
@@ -15,11 +16,28 @@ pub(super) fn is_plain(value: Ref<'_>) -> bool {
     !value.is_raw() && (value.word().is_small() || value.word().is_short_text())
 }
 
-/// The fields of a cell, if they are all plain, as those of most keys are.
+/// The fields of a cell or the items of a list, if they are all plain, as those of most keys are.
 #[inline]
-fn plain_fields(value: Ref<'_>) -> Option<&[Word]> {
-    value.header().filter(|it| it.tag < layout::FAILURE && it.counted == it.size)?;
-    Some(value.slots()).filter(|it| it.iter().all(|word| word.is_small() || word.is_short_text()))
+fn plain_parts(value: Ref<'_>) -> Option<&[Word]> {
+    let parts = match value.header()? {
+        Header { tag: layout::LIST, .. } if !value.items().is_raw() => value.items().words(),
+        Header { tag, counted, size, .. } if tag < layout::FAILURE && counted == size => {
+            value.slots()
+        }
+        _ => return None,
+    };
+    parts.iter().all(|word| word.is_small() || word.is_short_text()).then_some(parts)
+}
+
+/// How many leading words two slices share. Whole blocks are compared by a vector loop.
+#[inline]
+fn shared_length(left: &[Word], right: &[Word]) -> usize {
+    let blocks = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
+    let is_alike = |(left, right): &(&[Word; 8], &[Word; 8])| {
+        left.iter().zip(*right).fold(0, |bits, (left, right)| bits | (left.0 ^ right.0)) == 0
+    };
+    let skipped = 8 * blocks.take_while(is_alike).count();
+    skipped + left[skipped..].iter().zip(&right[skipped..]).take_while(|(a, b)| a == b).count()
 }
 
 /// The parts of a cell, a list, a map or a set that are still to be visited.
@@ -37,7 +55,7 @@ impl<'a> Parts<'a> {
         match header.tag {
             layout::LIST => Some(Parts::Items(value.items())),
             layout::MAP => Some(Parts::Entries { entries: value.entries(), cursor: 0 }),
-            layout::FIRST_KIND.. => None,
+            tag if tag >= layout::FIRST_KIND => None,
             tag => {
                 let next = usize::from(tag == layout::FAILURE);
                 Some(Parts::Fields { cell: value, next, size: usize::from(header.size) })
@@ -92,11 +110,11 @@ fn equal_outside(left: Ref<'_>, right: Ref<'_>) -> Option<bool> {
     };
     match header.tag {
         tag if tag != other.tag => Some(false),
-        ..layout::FIRST_KIND => Some(plain_fields(left)?.iter().eq(right.slots())),
+        ..layout::FIRST_KIND => Some(plain_parts(left)?.iter().eq(right.slots())),
         layout::TEXT => Some(is_same(left.text().as_bytes(), right.text().as_bytes())),
         layout::LIST => (left.items().len() != right.items().len()).then_some(false),
         layout::MAP => (left.entries().len() != right.entries().len()).then_some(false),
-        layout::INTEGER => Some(left.integer().cmp(&right.integer()).is_eq()),
+        layout::INTEGER | layout::WIDE => Some(left.integer().cmp(&right.integer()).is_eq()),
         layout::DECIMAL => Some(equal_decimals(left, right)),
         layout::BYTES => Some(left.bytes() == right.bytes()),
         _ => Some(false),
@@ -119,6 +137,10 @@ fn equal_inside(left: Ref<'_>, right: Ref<'_>) -> bool {
     let mut outer = Vec::new();
     let mut current = open(left, right);
     while let Some((lefts, rights)) = &mut current {
+        if let (Parts::Items(left), Parts::Items(right)) = (&mut *lefts, &mut *rights) {
+            let rest = shared_length(left.words(), right.words())..left.len();
+            (*left, *right) = (left.part(rest.clone()), right.part(rest));
+        }
         let Some((key, left)) = lefts.next() else {
             current = outer.pop();
             continue;
@@ -180,6 +202,7 @@ fn hash_outside(value: Ref<'_>, seed: u64) -> u64 {
     }
     match value.header().map(|header| header.tag) {
         Some(layout::INTEGER) => of(value.content::<BigInt>(layout::INTEGER), seed),
+        Some(layout::WIDE) => of(value.content::<Wide>(layout::WIDE), seed),
         Some(layout::BYTES) => of(value.bytes(), seed),
         _ => mix(seed, word.0),
     }
@@ -233,8 +256,10 @@ pub(super) fn table_hash(key: Ref<'_>) -> u32 {
         mix(seed, key.word().0)
     } else if key.has_tag(layout::TEXT) {
         hash_text(&key.text(), seed)
-    } else if let Some(fields) = plain_fields(key) {
-        fields.iter().fold(seed ^ key.variant() as u64, |state, word| mix(mix(state, 0), word.0))
+    } else if let Some(fields) = plain_parts(key) {
+        fields
+            .iter()
+            .fold(mix(seed, key.variant() as u64), |state, word| mix(state, word.0).rotate_left(5))
     } else {
         hash(key, seed)
     };

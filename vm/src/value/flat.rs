@@ -143,7 +143,9 @@ fn visit<'a>(
     match header.tag {
         layout::TEXT => return leaf(TEXT, value.text().as_bytes()),
         layout::BYTES => return leaf(BYTES, value.bytes()),
-        layout::INTEGER => return leaf(INTEGER, &value.integer().big().to_signed_bytes_le()),
+        layout::INTEGER | layout::WIDE => {
+            return leaf(INTEGER, &value.integer().big().to_signed_bytes_le());
+        }
         layout::DECIMAL => return leaf(DECIMAL, &value.decimal().to_bytes()),
         layout::RESOURCE => return None,
         layout::LIST => {

@@ -250,7 +250,7 @@ impl From<i64> for Value {
 impl From<usize> for Value {
     #[inline]
     fn from(number: usize) -> Value {
-        Integer::from(number as i128).into()
+        i64::try_from(number).map_or_else(|_| Integer::from(number as i128).into(), Value::from)
     }
 }
 

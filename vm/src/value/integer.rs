@@ -1,4 +1,5 @@
-//! Integers of any size: 63 bits in the word, and a `BigInt` on the heap beyond.
+//! Integers of any size: 63 bits in the word, 128 in a [`Wide`], and a `BigInt` beyond. Each is
+//! always in the first form that holds it.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -10,6 +11,7 @@ use super::draft::{put, put_word};
 use super::handle::Counted;
 use super::joining::spelling;
 use super::object::{self, layout};
+use super::wide::Wide;
 use super::{Borrowed, Crash, Handle, Ref, Word};
 
 /// About twenty million digits. Beyond that one multiplication takes minutes.
@@ -23,7 +25,9 @@ pub struct Integer(Counted);
 impl Handle for Integer {
     #[inline]
     fn accepts(value: Ref<'_>) -> bool {
-        (!value.is_raw() && value.word().is_small()) || value.has_tag(layout::INTEGER)
+        (!value.is_raw() && value.word().is_small())
+            || value.has_tag(layout::WIDE)
+            || value.has_tag(layout::INTEGER)
     }
 
     #[inline]
@@ -51,24 +55,21 @@ fn check_bits(bits: u64) -> Result<(), Crash> {
     Ok(())
 }
 
-/// Applies an operator to `self` and `other`, in place where it can.
+/// Applies an operator to two `BigInt`s, in place where it can.
 macro_rules! operate {
     ($left:ident $operator:tt $assign:tt $right:ident) => {{
         let mut left = $left;
-        match (left.small(), $right.small()) {
-            (Some(left), Some(right)) => Integer::from(i128::from(left) $operator i128::from(right)),
-            (_, right) => match (left.digits_mut(), right) {
-                (Some(digits), Some(right)) => {
-                    *digits $assign right;
-                    left.normalized()
-                }
-                (Some(digits), None) => {
-                    *digits $assign &*$right.big();
-                    left.normalized()
-                }
-                (None, Some(right)) => Integer::from(&*left.big() $operator right),
-                (None, None) => Integer::from(&*left.big() $operator &*$right.big()),
-            },
+        match (left.digits_mut(), $right.small()) {
+            (Some(digits), Some(right)) => {
+                *digits $assign right;
+                left.normalized()
+            }
+            (Some(digits), None) => {
+                *digits $assign &*$right.big();
+                left.normalized()
+            }
+            (None, Some(right)) => Integer::from(&*left.big() $operator right),
+            (None, None) => Integer::from(&*left.big() $operator &*$right.big()),
         }
     }};
 }
@@ -86,26 +87,40 @@ impl Integer {
         self.view().content(layout::INTEGER)
     }
 
+    #[inline(always)]
+    fn wide(&self) -> Option<Wide> {
+        match self.small() {
+            Some(small) => Some(i128::from(small).into()),
+            None => self.view().content(layout::WIDE).copied(),
+        }
+    }
+
     fn digits_mut(&mut self) -> Option<&mut BigInt> {
+        self.digits()?;
         // SAFETY: `self` is the only holder of the object, which holds a `BigInt`.
         self.0.is_unique().then(|| unsafe { &mut *object::content(self.0.word()) })
     }
 
-    /// Moves a result that was computed in place back into the word, if it fits.
+    /// Moves a result that was computed in place into a smaller form, if it fits one.
     fn normalized(self) -> Integer {
-        match self.digits().and_then(BigInt::to_i64) {
-            Some(number) => Integer::from(number),
-            None => self,
-        }
+        self.digits().and_then(Wide::from_big).map_or(self, Integer::from)
     }
 
     pub fn big(&self) -> Cow<'_, BigInt> {
-        self.digits().map_or_else(|| Cow::Owned(self.0.word().as_small().into()), Cow::Borrowed)
+        match self.wide() {
+            Some(wide) => Cow::Owned(wide.to_big()),
+            None => Cow::Borrowed(self.digits().expect("an Integer has one of three forms")),
+        }
+    }
+
+    #[inline]
+    pub fn to_i128(&self) -> Option<i128> {
+        self.wide()?.to_i128()
     }
 
     #[inline]
     pub fn to_i64(&self) -> Result<i64, Crash> {
-        self.small().or_else(|| self.digits()?.to_i64()).ok_or(Crash::INTEGER_TOO_LARGE)
+        self.small().or_else(|| self.to_i128()?.try_into().ok()).ok_or(Crash::INTEGER_TOO_LARGE)
     }
 
     /// The nearest value of 64 bits.
@@ -116,31 +131,44 @@ impl Integer {
 
     #[inline]
     pub fn is_negative(&self) -> bool {
-        self.digits().map_or(self.0.word().as_small() < 0, Signed::is_negative)
+        self.wide().map_or_else(|| self.big().is_negative(), |wide| wide.is_negative)
     }
 
     fn bits(&self) -> u64 {
-        let small = || 64 - self.0.word().as_small().unsigned_abs().leading_zeros();
-        self.digits().map_or_else(|| small().into(), BigInt::bits)
+        let used = |wide: Wide| (128 - { wide.magnitude }.leading_zeros()).into();
+        self.wide().map_or_else(|| self.big().bits(), used)
     }
 
     #[inline]
     pub fn to_float(&self) -> Result<f64, Crash> {
-        let float = self.small().map(|it| it as f64).or_else(|| self.digits()?.to_f64());
+        let float = self.small().map(|it| it as f64).or_else(|| self.big().to_f64());
         float.filter(|it| it.is_finite()).ok_or(Crash("this Integer is too large for a Float"))
     }
 
+    /// The result of an operation, if it and both operands fit 128 bits.
+    #[inline(always)]
+    fn widely(
+        &self,
+        other: &Integer,
+        operation: fn(Wide, Wide) -> Option<Wide>,
+    ) -> Option<Integer> {
+        operation(self.wide()?, other.wide()?).map(Integer::from)
+    }
+
     pub fn plus(self, other: &Integer) -> Integer {
-        operate!(self + += other)
+        self.widely(other, Wide::plus).unwrap_or_else(|| operate!(self + += other))
     }
 
     pub fn minus(self, other: &Integer) -> Integer {
-        operate!(self - -= other)
+        self.widely(other, Wide::minus).unwrap_or_else(|| operate!(self - -= other))
     }
 
     pub fn times(self, other: &Integer) -> Result<Integer, Crash> {
+        if let Some(product) = self.widely(other, Wide::times) {
+            return Ok(product);
+        }
         check_bits(self.bits() + other.bits())?;
-        if self.small().is_some() && other.small().is_none() {
+        if self.small().is_some() {
             let (left, right) = (other.clone(), &self);
             return Ok(operate!(left * *= right));
         }
@@ -150,14 +178,15 @@ impl Integer {
     /// Rounds toward zero.
     pub fn quotient(self, other: &Integer) -> Result<Integer, Crash> {
         other.check_divisor()?;
-        let estimate = self.digits().zip(other.digits()).and_then(short_quotient);
-        Ok(estimate.map_or_else(|| operate!(self / /= other), Integer::from))
+        let estimate = || short_quotient(self.digits()?, other.digits()?).map(Integer::from);
+        let quotient = self.widely(other, Wide::quotient).or_else(estimate);
+        Ok(quotient.unwrap_or_else(|| operate!(self / /= other)))
     }
 
     /// Has the sign of `self`.
     pub fn remainder(self, other: &Integer) -> Result<Integer, Crash> {
         other.check_divisor()?;
-        Ok(operate!(self % %= other))
+        Ok(self.widely(other, Wide::remainder).unwrap_or_else(|| operate!(self % %= other)))
     }
 
     fn check_divisor(&self) -> Result<(), Crash> {
@@ -172,7 +201,7 @@ impl Integer {
 
     pub fn power(&self, exponent: &Integer) -> Result<Integer, Crash> {
         let exponent = exponent.as_exponent()?;
-        if let Some(result) = self.small().and_then(|base| base.checked_pow(exponent)) {
+        if let Some(result) = self.to_i128().and_then(|base| base.checked_pow(exponent)) {
             return Ok(result.into());
         }
         check_bits(self.bits().saturating_sub(1) * u64::from(exponent))?;
@@ -204,17 +233,23 @@ impl Integer {
     /// Appends the digits.
     #[inline]
     pub fn write(&self, out: &mut String) {
-        match (spelling(self.0.word()), self.digits()) {
+        match spelling(self.0.word()) {
             // SAFETY: digits are whole characters.
-            (Some((digits, length)), _) => unsafe { put_word(out, digits, length) },
-            (_, None) => put(out, itoa::Buffer::new().format(self.0.word().as_small())),
-            (_, Some(digits)) => out.push_str(&digits.to_string()),
+            Some((digits, length)) => unsafe { put_word(out, digits, length) },
+            None => self.write_long(out),
+        }
+    }
+
+    fn write_long(&self, out: &mut String) {
+        match self.to_i64() {
+            Ok(number) => put(out, itoa::Buffer::new().format(number)),
+            Err(_) => out.push_str(&self.big().to_string()),
         }
     }
 }
 
 /// The quotient of two numbers of about one size, when their leading bits settle it.
-fn short_quotient((dividend, divisor): (&BigInt, &BigInt)) -> Option<i128> {
+fn short_quotient(dividend: &BigInt, divisor: &BigInt) -> Option<i128> {
     let cut = divisor.bits().checked_sub(64).filter(|_| dividend.bits() < divisor.bits() + 60)?;
     let leading = |number: &BigInt| (number.magnitude() >> cut).to_i128();
     let (top, bottom) = (leading(dividend)?, leading(divisor)?);
@@ -245,7 +280,7 @@ fn parse_digits(digits: &[u8], base: u32) -> BigInt {
 impl From<i64> for Integer {
     #[inline]
     fn from(number: i64) -> Integer {
-        let word = Word::try_small(number).unwrap_or_else(|| on_heap(number.into()));
+        let word = Word::try_small(number).unwrap_or_else(|| on_heap(i128::from(number).into()));
         // SAFETY: the word is an Integer, and new if it is an object.
         unsafe { Integer::from_word(word) }
     }
@@ -254,32 +289,45 @@ impl From<i64> for Integer {
 impl From<i128> for Integer {
     #[inline]
     fn from(number: i128) -> Integer {
-        i64::try_from(number).map_or_else(|_| BigInt::from(number).into(), Integer::from)
+        Wide::from(number).into()
+    }
+}
+
+impl From<Wide> for Integer {
+    #[inline]
+    fn from(number: Wide) -> Integer {
+        let small = number.to_i128().and_then(|it| Word::try_small(it.try_into().ok()?));
+        // SAFETY: the word is an Integer, and new if it is an object.
+        unsafe { Integer::from_word(small.unwrap_or_else(|| on_heap(number))) }
     }
 }
 
 impl From<BigInt> for Integer {
     fn from(number: BigInt) -> Integer {
-        // SAFETY: the object is new.
-        number
-            .to_i64()
-            .map_or_else(|| unsafe { Integer::from_word(on_heap(number)) }, Integer::from)
+        match Wide::from_big(&number) {
+            Some(wide) => wide.into(),
+            // SAFETY: the object is new.
+            None => unsafe { Integer::from_word(object::boxed(layout::INTEGER, number)) },
+        }
     }
 }
 
 #[inline(never)]
-fn on_heap(number: BigInt) -> Word {
-    object::boxed(layout::INTEGER, number)
+fn on_heap(number: Wide) -> Word {
+    object::boxed(layout::WIDE, number)
 }
 
 impl Ord for Integer {
     #[inline]
     fn cmp(&self, other: &Integer) -> Ordering {
-        match (self.digits(), other.digits()) {
-            (None, None) => self.small().cmp(&other.small()),
-            (Some(left), Some(right)) => left.cmp(right),
-            (Some(left), None) => left.sign().cmp(&Sign::NoSign),
-            (None, Some(right)) => Sign::NoSign.cmp(&right.sign()),
+        if let (Some(left), Some(right)) = (self.small(), other.small()) {
+            return left.cmp(&right);
+        }
+        match (self.wide(), other.wide()) {
+            (Some(left), Some(right)) => left.compare(right),
+            (None, None) => self.digits().cmp(&other.digits()),
+            (None, _) => self.big().sign().cmp(&Sign::NoSign),
+            (_, None) => Sign::NoSign.cmp(&other.big().sign()),
         }
     }
 }

@@ -54,7 +54,10 @@ impl Draft {
     /// Appends Texts, Integers and Decimals.
     #[inline(always)]
     pub fn put_scalars(&mut self, parts: Items<'_>) -> Result<(), Crash> {
-        parts.iter().try_for_each(|part| self.put_scalar(part))
+        for part in parts.iter() {
+            self.put_scalar(part)?;
+        }
+        Ok(())
     }
 }
 

@@ -629,9 +629,9 @@ impl List {
         self.words_mut().reverse();
     }
 
-    /// Sorts by a key of each item's bits; equal keys come in no particular order.
-    pub fn sort_by_bits<K: Ord>(&mut self, key: impl Fn(Word) -> K) {
-        self.words_mut().sort_unstable_by_key(|&word| key(word));
+    /// Sorts the words as numbers, with these bits flipped.
+    pub fn sort_by_bits(&mut self, flip: u64) {
+        self.words_mut().sort_unstable_by_key(|word| word.0 ^ flip);
     }
 
     /// The items of a list that is then held once. Each keeps its count.
@@ -685,7 +685,7 @@ unsafe fn may_reach(words: &[Word], buffer: *mut ListBuffer, mut steps: usize) -
                     }
                     entries.each_counted(|part| pending.push(part));
                 }
-                layout::FIRST_KIND.. => {}
+                tag if tag >= layout::FIRST_KIND => {}
                 _ => pending.extend(from_raw_parts(word.slots(), usize::from(header.counted))),
             }
         }

@@ -24,6 +24,7 @@ mod map;
 mod milestones;
 mod object;
 mod text;
+mod wide;
 mod word;
 
 pub use bytes::Bytes;

@@ -36,6 +36,8 @@ pub mod layout {
     pub const DECIMAL: u16 = FIRST_KIND + 4;
     pub const BYTES: u16 = FIRST_KIND + 5;
     pub const RESOURCE: u16 = FIRST_KIND + 6;
+    /// An Integer of up to 128 bits; `INTEGER` is a larger one.
+    pub const WIDE: u16 = FIRST_KIND + 7;
 
     /// The header of a new object, as one word.
     pub const fn header(tag: u16, size: u8, counted: u8) -> u64 {
@@ -136,7 +138,7 @@ unsafe fn dismantle(word: Word, depth: u32) {
             for slot in 0..usize::from(header.counted) {
                 release_part(*word.slots().add(slot), depth);
             }
-        } else if (header.tag, header.counted) != (layout::TEXT, 0) {
+        } else if !matches!((header.tag, header.counted), (layout::TEXT | layout::WIDE, 0)) {
             dismantle_kind(word, header.tag, depth);
         }
         free(word.address());

@@ -88,6 +88,8 @@ pub fn is_same(left: &[u8], right: &[u8]) -> bool {
         && match right.len() {
             8..=16 => at_both_ends::<8>(left, right),
             4..8 => at_both_ends::<4>(left, right),
+            2..4 => at_both_ends::<2>(left, right),
+            1 => left[0] == right[0],
             17..=32 => at_both_ends::<16>(left, right),
             _ => left == right,
         }

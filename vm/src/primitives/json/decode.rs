@@ -11,7 +11,7 @@ use super::plan::{Node, Object, Part, Plan, any};
 use super::scan::{Malformed, Scanner};
 use crate::machine::{Abort, Machine};
 use crate::operations::parse_float;
-use crate::primitives::{bytes, calendar};
+use crate::primitives::{bytes, time};
 use crate::value::{Bytes, Decimal, Handle, Integer, List, Map, Value};
 
 enum Trouble {
@@ -179,8 +179,8 @@ impl<'a> Decoder<'a> {
                 let string = self.scanner.string()?;
                 let value = match node {
                     Node::Bytes => bytes::from_base64(&string).map(|it| Bytes::from(it).into()),
-                    Node::Date => calendar::parse_date(&string),
-                    _ => calendar::parse_instant(&string).map(Value::from),
+                    Node::Date => time::parse_date(&string),
+                    _ => time::parse_instant(&string).map(Value::from),
                 };
                 (value, "a string")
             }

@@ -6,7 +6,7 @@ use super::{Naming, Style};
 use crate::bytecode::TypeId;
 use crate::machine::{Machine, Outcome};
 use crate::operations::write_text;
-use crate::primitives::{bytes, calendar};
+use crate::primitives::{bytes, time};
 use crate::value::{Draft, Ref};
 
 pub(super) const UNSUPPORTED: &str = "functions, ranges and connections have no JSON";
@@ -117,8 +117,8 @@ impl<'a, const INDENTS: bool> Encoder<'a, INDENTS> {
             Node::Decimal => value.decimal().write(self.out),
             Node::Float => self.out.put_float(value.float()),
             Node::Bytes => self.out.put(&bytes::to_base64(value.bytes())),
-            Node::Date => calendar::write_date(self.out, value),
-            Node::Instant => calendar::write_instant(self.out, value.integer().saturated()),
+            Node::Date => time::write_date(self.out, value),
+            Node::Instant => time::write_instant(self.out, value.integer().saturated()),
             _ => return Err(self.machine.crash(UNSUPPORTED)),
         }
         self.out.put(if is_string { "\"" } else { "" });
