@@ -73,7 +73,16 @@ impl<'a> Scanner<'a> {
 
     #[cold]
     fn expected<T>(&self, detail: &'static str) -> Scanned<T> {
-        Err(Malformed(if self.rest().is_empty() { "the text ends too early" } else { detail }))
+        let follows_comma = self.text[..self.offset].trim_end().ends_with(',');
+        Err(Malformed(match self.rest() {
+            [] if self.text.trim().is_empty() => "the text is empty",
+            [] => "the text ends too early",
+            [b']' | b'}', ..] if follows_comma => "JSON has no comma before a closing bracket",
+            [b'/', b'/' | b'*', ..] | [b'#', b' ', ..] => "JSON has no comments",
+            [b'`', b'`', ..] => "a Markdown fence is no part of JSON",
+            [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] => "JSON has no NaN and no Infinity",
+            _ => detail,
+        }))
     }
 
     pub fn finish(&mut self) -> Scanned<()> {
