@@ -135,11 +135,14 @@ impl Writer<'_> {
                 Shape::Set(item) => self.list(*item, value.entries().keys(), "].to_set()")?,
                 Shape::Map(key, item) => self.map(*key, *item, value)?,
                 Shape::Sum(variants) => self.fields(&variants[value.variant()], value)?,
-                Shape::Record(layout) => match Known::of(types, id) {
+                Shape::Record(layout) => match self.machine.memo.known(types, id) {
                     None | Some(Known::Pair) => self.fields(layout, value)?,
                     known => self.known(known, value),
                 },
-                Shape::Opaque => self.known(Known::of(types, id), value),
+                Shape::Opaque => {
+                    let known = self.machine.memo.known(types, id);
+                    self.known(known, value);
+                }
                 Shape::Failure => {
                     let (id, error) = open_failure(value);
                     self.value(id, error, is_nested)?;

@@ -8,7 +8,7 @@ use crate::machine::Outcome;
 use crate::operations::arithmetic::finite;
 use crate::operations::{compare_values, sorted_by};
 use crate::value::{Crash, Decimal, Entries, Integer, Items, List, Map, Ref, Value};
-use crate::value::{Text, Word, check_size};
+use crate::value::{Handle, Text, Word, check_size, is_same};
 
 pub(super) static LIST: Group = primitives! {
     "std.prelude.List.";
@@ -112,6 +112,12 @@ fn reversed(mut list: List) -> List {
 }
 
 fn index_of(items: Items<'_>, Key(wanted): Key<'_>) -> Option<usize> {
+    if !wanted.is_plain() && Text::accepts(wanted) {
+        let text = wanted.text();
+        let is_wanted =
+            |item: Ref<'_>| Text::accepts(item) && is_same(item.text().as_bytes(), text.as_bytes());
+        return items.iter().position(is_wanted);
+    }
     if !wanted.is_plain() {
         return items.iter().position(|item| wanted.equals(item));
     }
@@ -156,7 +162,8 @@ fn extreme(call: Call<'_>, items: Items<'_>, beyond: Ordering) -> Outcome<Option
     let id = call.item_of(0);
     if let Some(flip) = order_of_words(&call.types()[id], items) {
         let flip = if beyond.is_gt() { !flip } else { flip };
-        return Ok(items.iter().min_by_key(|item| item.word().0 ^ flip).map(Ref::owned));
+        let best = items.words().iter().map(|word| word.0 ^ flip).min();
+        return Ok(best.and_then(|bits| Value::plain(Word(bits ^ flip))));
     }
     let Some(mut best) = items.get(0) else { return Ok(None) };
     for item in items.iter().skip(1) {

@@ -8,15 +8,23 @@ use foldhash::HashMap;
 use super::json::{Naming, Plan};
 use super::regex::Patterns;
 use crate::bytecode::{Shape, TypeId, Types};
+use crate::operations::Known;
 
 #[derive(Default)]
 pub struct Memo {
+    known: HashMap<TypeId, Option<Known>>,
     nesting: HashMap<TypeId, bool>,
     plans: HashMap<(TypeId, Naming), Arc<Plan>>,
     pub(super) patterns: Patterns,
 }
 
 impl Memo {
+    /// `Known::of`, which checks a layout.
+    #[inline]
+    pub(crate) fn known(&mut self, types: &Types, id: TypeId) -> Option<Known> {
+        *self.known.entry(id).or_insert_with(|| Known::of(types, id))
+    }
+
     /// Whether a value of the type can hold a list of its own kind. Widening may change a type's
     /// arguments but never its name, so names are what is compared.
     pub(super) fn may_nest(&mut self, types: &Types, item: TypeId) -> bool {

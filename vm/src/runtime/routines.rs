@@ -129,10 +129,16 @@ fn routine_entry(routine: Routine, function: &Function, types: &Types) -> Entry 
             ordering.map(|ordering| Word::small(ordering as i64 + 1))
         }),
         Routine::Join if are_scalars() => {
-            entry!(|machine, _, parts| machine.checked(operations::join_scalars(parts, false)))
+            entry!(|machine, _, parts| {
+                let joined = operations::join_scalars(parts, false);
+                machine.checked(joined)
+            })
         }
         Routine::Extend if are_scalars() => {
-            entry!(|machine, _, parts| machine.checked(operations::join_scalars(parts, true)))
+            entry!(|machine, _, parts| {
+                let joined = operations::join_scalars(parts, true);
+                machine.checked(joined)
+            })
         }
         Routine::Join => entry!(|machine, function, parts| operations::join(
             machine,

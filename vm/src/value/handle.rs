@@ -122,6 +122,12 @@ impl Value {
         Value { word: Word::NOTHING, is_raw, thread: PhantomData }
     }
 
+    /// The value of a word that is a small Integer or a short Text.
+    #[inline]
+    pub fn plain(word: Word) -> Option<Value> {
+        (word.is_small() || word.is_short_text()).then(|| Value::immediate(word))
+    }
+
     /// A variant without fields.
     #[inline]
     pub const fn bare(variant: usize) -> Value {
@@ -325,7 +331,7 @@ impl<'a> Ref<'a> {
     }
 
     /// The same value as a handle of its kind.
-    #[inline]
+    #[inline(always)]
     pub fn cast<T: Handle>(self) -> Borrowed<'a, T> {
         expect_kind(T::accepts(self));
         // SAFETY: the kind is right, and the handle is never dropped.

@@ -108,10 +108,13 @@ impl Entries {
 
     /// The first entry from the cursor on, which moves past it. A cursor starts at 0, and any
     /// other is safe.
-    #[inline]
+    #[inline(always)]
     pub fn next(&self, cursor: &mut usize) -> Option<(Ref<'_>, Ref<'_>)> {
-        let mut entries = (*cursor).max(self.oldest as usize)..self.used();
-        let entry = entries.find(|&entry| self.key_at(entry).word() != TOMBSTONE)?;
+        let mut start = (*cursor).max(self.oldest as usize).min(self.used()) << self.shift;
+        while *self.words.get(start)? == TOMBSTONE {
+            start += 1 << self.shift;
+        }
+        let entry = start >> self.shift;
         *cursor = entry + 1;
         Some((self.key_at(entry), self.value_at(entry)))
     }

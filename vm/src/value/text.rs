@@ -166,7 +166,7 @@ impl Text {
     }
 
     /// A copy of a part of `self`, whose characters need no counting when `self` is ASCII.
-    #[inline]
+    #[inline(always)]
     pub fn copy_of(&self, range: Range<usize>) -> Text {
         let part = &self[range];
         if part.len() <= MAX_SHORT {
@@ -351,7 +351,7 @@ impl Text {
     }
 
     /// The characters in the range, which lies within the text.
-    #[inline]
+    #[inline(always)]
     pub fn slice(self, characters: Range<usize>) -> Text {
         let bytes = self.byte_of(characters.start)..self.byte_of(characters.end);
         self.part(bytes, characters.len())
@@ -371,7 +371,7 @@ impl Text {
         self.part(range, characters)
     }
 
-    #[inline]
+    #[inline(always)]
     fn part(mut self, range: Range<usize>, characters: usize) -> Text {
         let part = &self[range.clone()];
         if part.len() <= MAX_SHORT {
