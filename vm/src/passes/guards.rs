@@ -8,6 +8,9 @@ use crate::ir::{Body, Instr, Op, Operand, Reg, Register};
 use crate::machine::Origins;
 use crate::value::Word;
 
+/// Gives a value that has passed into or out of a task its own origins back.
+const WITH_ORIGINS: &str = "std.runtime.with_origins";
+
 pub fn track_origins(body: &mut Body, program: &Program) {
     let first = body.registers.len() as Reg;
     body.registers.resize(2 * first as usize, Register::PLAIN);
@@ -52,7 +55,9 @@ impl Tracker<'_> {
             self.read(result, Origins::RESULT);
             // Code and the gate say what their result carries; a pure primitive only adds to it.
             let is_pure = callee.is_some_and(|it| {
-                it.needs.is_empty() && matches!(it.kind, Kind::Primitive { .. } | Kind::Routine(_))
+                it.needs.is_empty()
+                    && matches!(it.kind, Kind::Primitive { .. } | Kind::Routine(_))
+                    && it.name != WITH_ORIGINS
             });
             mask = if is_pure { self.both(mask, result.into()) } else { result.into() };
             if is_pure {

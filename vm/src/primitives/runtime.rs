@@ -14,6 +14,8 @@ pub(super) static RUNTIME: Group = primitives! {
     "hash" "(A) Integer" => |value: Ref| (value.stable_hash() >> 2) as i64,
     "sort_by" "(List<A>, List<K>, Boolean) List<A>" => sort_by,
     "group" "(Map<K, List<A>>, K, A) Map<K, List<A>>" => group,
+    "origins" "(A) Integer" => |call: Call, _: Ref| call.machine.origins.arguments as i64,
+    "with_origins" "(A, Integer) A" => with_origins,
 };
 
 pub(super) static COLLECTIONS: Group = primitives! {
@@ -30,6 +32,12 @@ fn filled(item: Ref<'_>, length: Saturated) -> Result<List, Crash> {
 
 fn item_at(items: Items<'_>, index: Saturated) -> Result<Ref<'_>, Crash> {
     items.get(index.0 as usize).ok_or(Crash("the list has no such item"))
+}
+
+/// The guards pass gives the result these origins in place of its arguments'.
+fn with_origins(call: Call<'_>, value: Value, origins: Saturated) -> Value {
+    call.machine.origins.result = origins.0 as u64;
+    value
 }
 
 fn show(call: Call<'_>, value: Ref<'_>) -> Outcome<String> {
