@@ -11,9 +11,11 @@ use std::ptr::{copy, copy_nonoverlapping};
 use std::slice::from_raw_parts;
 
 use super::buffer::Buffer;
+use super::cycles::may_reach;
 use super::handle::{Counted, expect_kind};
+use super::items::each_pointer;
 use super::object::{self, Header, layout};
-use super::{Crash, Entries, Handle, Heap, Ref, Value, Word, check_size};
+use super::{Crash, Handle, Heap, Items, Ref, Value, Word, check_size};
 
 /// Flags in the header.
 const RAW: u8 = 1;
@@ -22,15 +24,15 @@ const BUFFERED: u8 = 2;
 const FIXED_WORDS: usize = offset_of!(ListObject, buffer) / 8;
 const MAX_INLINE: usize = Heap::MAX_WORDS - FIXED_WORDS;
 /// Copying this many items costs no more than sharing them.
-const CHEAP_COPY: usize = 8;
+pub(super) const CHEAP_COPY: usize = 8;
 /// A slice up to this long is copied rather than left to keep a far larger buffer alive. The bound
 /// keeps slicing O(1).
 const DETACHED_COPY: usize = 256;
 
-type ListBuffer = Buffer<Word, Released>;
+pub(super) type ListBuffer = Buffer<Word, Released>;
 
 #[derive(Default)]
-struct Released {
+pub(super) struct Released {
     /// The items before this one have been released.
     start: usize,
 }
@@ -58,13 +60,13 @@ impl ListObject {
     }
 
     #[inline]
-    fn buffer(&self) -> Option<*mut ListBuffer> {
+    pub(super) fn buffer(&self) -> Option<*mut ListBuffer> {
         if self.header.counted & BUFFERED == 0 { None } else { Some(self.buffer) }
     }
 
     /// The counted words that the list keeps alive, with those outside its slice.
     #[inline]
-    unsafe fn held<'a>(&self) -> &'a [Word] {
+    pub(super) unsafe fn held<'a>(&self) -> &'a [Word] {
         // SAFETY: `room` says whether the list's bounds or the buffer's are the right ones.
         unsafe {
             match self.buffer() {
@@ -91,95 +93,6 @@ impl ListObject {
             }
         }
     }
-}
-
-/// The borrowed items of a list.
-#[derive(Clone, Copy)]
-pub struct Items<'a> {
-    words: &'a [Word],
-    is_raw: bool,
-}
-
-impl<'a> Items<'a> {
-    /// # Safety
-    /// Unless the words are raw, they stay alive for `'a`.
-    #[inline]
-    pub unsafe fn new(words: &'a [Word], is_raw: bool) -> Items<'a> {
-        Items { words, is_raw }
-    }
-
-    #[inline]
-    pub fn words(self) -> &'a [Word] {
-        self.words
-    }
-
-    #[inline]
-    pub fn is_raw(self) -> bool {
-        self.is_raw
-    }
-
-    #[inline]
-    pub fn len(self) -> usize {
-        self.words.len()
-    }
-
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        self.words.is_empty()
-    }
-
-    #[inline]
-    pub fn get(self, index: usize) -> Option<Ref<'a>> {
-        // SAFETY: the words are alive.
-        self.words.get(index).map(|&word| unsafe { Ref::new(word, self.is_raw) })
-    }
-
-    #[inline]
-    pub fn at(self, index: usize) -> Ref<'a> {
-        // SAFETY: the words are alive.
-        unsafe { Ref::new(self.words[index], self.is_raw) }
-    }
-
-    #[inline]
-    pub fn part(self, range: Range<usize>) -> Items<'a> {
-        Items { words: &self.words[range], is_raw: self.is_raw }
-    }
-
-    #[inline]
-    pub fn iter(self) -> impl DoubleEndedIterator<Item = Ref<'a>> + ExactSizeIterator + Clone {
-        // SAFETY: the words are alive.
-        self.words.iter().map(move |&word| unsafe { Ref::new(word, self.is_raw) })
-    }
-
-    /// Writes the words to `target`, each with a count of its own.
-    #[inline]
-    unsafe fn copy_to(self, target: *mut Word) {
-        // SAFETY: the caller has room for them, and they are alive.
-        unsafe {
-            if self.is_raw || self.len() > CHEAP_COPY {
-                copy_nonoverlapping(self.words.as_ptr(), target, self.len());
-                if !self.is_raw {
-                    each_pointer(self.words, |word| _ = word.retain());
-                }
-            } else {
-                for (index, word) in self.words.iter().enumerate() {
-                    target.add(index).write(word.retain());
-                }
-            }
-        }
-    }
-}
-
-/// Visits the words that are pointers. A vector loop passes over long runs of others.
-#[inline]
-fn each_pointer(words: &[Word], mut visit: impl FnMut(Word)) {
-    let (chunks, rest) = words.as_chunks::<16>();
-    for chunk in chunks {
-        if chunk.iter().fold(0, |bits, word| bits | (word.0 & !(word.0 >> 1))) & 1 != 0 {
-            chunk.iter().filter(|word| word.is_pointer()).for_each(|&word| visit(word));
-        }
-    }
-    rest.iter().filter(|word| word.is_pointer()).for_each(|&word| visit(word));
 }
 
 #[inline]
@@ -655,42 +568,4 @@ impl<T: Into<Value>> FromIterator<T> for List {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> List {
         List::of(items, false)
     }
-}
-
-/// Whether any of the words may keep the buffer alive, so that putting it there would make a cycle.
-/// Gives up, saying yes, after as many steps as a copy would take.
-#[cold]
-unsafe fn may_reach(words: &[Word], buffer: *mut ListBuffer, mut steps: usize) -> bool {
-    let mut pending = words.to_vec();
-    while let Some(word) = pending.pop() {
-        if !word.is_pointer() {
-            continue;
-        }
-        let before = pending.len();
-        // SAFETY: the words are counted and alive, and each tag says what its object holds.
-        unsafe {
-            let header = *word.address::<Header>();
-            match header.tag {
-                layout::LIST => {
-                    let list = &*word.address::<ListObject>();
-                    if list.buffer() == Some(buffer) || list.held().len() > steps {
-                        return true;
-                    }
-                    pending.extend(list.held());
-                }
-                layout::MAP => {
-                    let entries = &*object::content::<Entries>(word);
-                    if entries.len() > steps {
-                        return true;
-                    }
-                    entries.each_counted(|part| pending.push(part));
-                }
-                tag if tag >= layout::FIRST_KIND => {}
-                _ => pending.extend(from_raw_parts(word.slots(), usize::from(header.counted))),
-            }
-        }
-        let Some(left) = steps.checked_sub(pending.len() - before) else { return true };
-        steps = left;
-    }
-    false
 }

@@ -11,6 +11,7 @@
 
 mod buffer;
 mod bytes;
+mod cycles;
 mod decimal;
 mod draft;
 mod equality;
@@ -18,6 +19,7 @@ mod flat;
 mod handle;
 mod heap;
 mod integer;
+mod items;
 mod joining;
 mod list;
 mod map;
@@ -34,7 +36,8 @@ pub use flat::Flat;
 pub use handle::{Borrowed, Handle, Ref, Resource, Value};
 pub use heap::{Heap, out_of_memory};
 pub use integer::Integer;
-pub use list::{Items, List};
+pub use items::Items;
+pub use list::List;
 pub use map::{Entries, Map};
 pub use object::{destroy, layout};
 pub use text::{Text, is_same};
