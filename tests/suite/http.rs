@@ -104,20 +104,86 @@ fn every_redirect_passes_the_gate() {
 #[test]
 fn the_host_is_what_follows_the_user() {
     let url = format!("http://127.0.0.1@localhost:{}/", serve(echo));
+    // Base64 of `127.0.0.1:`, which the server echoes in lower case.
+    let folder = Folder::with(&[("client.ry", &CLIENT.replace("Authorization", "X-Token"))]);
+    fetch_with(&folder, &["run"], "get", &url).shows("authorization: basic mti3ljaumc4xog==");
     fetch(&["--allow-host", "127.0.0.1"], "get", &url).shows("HostNotAllowed(host: \"localhost\")");
 }
 
 #[test]
 fn a_broken_answer_is_a_failure() {
     for (answer, failure) in [
-        ("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\ncut", "before the whole body"),
+        ("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\ncut", "before the whole answer"),
         ("HTTP/1.1 200 OK\r\ncontent-length: 999999999\r\n\r\n", "larger than 256 MiB"),
-        ("", "did not give a final HTTP answer"),
+        ("", "before the whole answer"),
+        ("SSH-2.0\r\n\r\n", "not valid HTTP"),
         ("HTTP/1.1 404 No\r\ncontent-length: 4\r\n\r\ngone", "status: 404, body: \"gone\""),
     ] {
         fetch(&[], "get", &format!("http://127.0.0.1:{}/", serve(|_| answer.into())))
             .shows(failure);
     }
+}
+
+#[test]
+fn a_chunked_body_is_whole_or_a_failure() {
+    let fetch_chunks = |chunks: &'static str| {
+        let port = serve(move |_| {
+            format!("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n{chunks}")
+        });
+        fetch(&[], "get", &format!("http://127.0.0.1:{port}/"))
+    };
+    let whole = "3\r\none\r\n3\r\ntwo\r\n0\r\n\r\n";
+    fetch_chunks(whole).shows("200 - onetwo");
+    for length in 0..whole.find('0').unwrap() {
+        fetch_chunks(&whole[..length]).shows("Unreachable").shows("before the whole answer");
+    }
+}
+
+#[test]
+fn interim_answers_are_skipped() {
+    let interim = "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nx-tag: early\r\n\r\n";
+    let port = serve(move |_| format!("{interim}{}", ok("final")));
+    fetch(&[], "post", &format!("http://127.0.0.1:{port}/")).shows("200 a, b final");
+}
+
+#[test]
+fn a_connection_is_used_again_where_that_is_safe() {
+    // Each connection answers two requests with its number, and drops a third.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for (number, stream) in listener.incoming().flatten().enumerate() {
+            thread::spawn(move || {
+                let mut reader = BufReader::new(&stream);
+                for _ in 0..2 {
+                    read_message(&mut reader);
+                    _ = (&stream).write_all(ok(&number.to_string()).as_bytes());
+                }
+                read_message(&mut reader)
+            });
+        }
+    });
+    let folder = Folder::with(&[("client.ry", &CLIENT.replace(" concurrently", ""))]);
+    for (method, numbers) in [("get", [0, 0, 1]), ("post", [2, 3, 4])] {
+        let expected = numbers.map(|number| format!("200 a, b {number}\n")).concat();
+        assert_eq!(folder.renyi(&["run", "client.ry", method, &url, &url, &url]).stdout, expected);
+    }
+}
+
+#[test]
+fn a_proxy_in_the_environment_is_not_used() {
+    let (folder, port) = (Folder::with(&[("client.ry", CLIENT)]), serve(|_| ok("direct")));
+    let proxy = format!("http://127.0.0.1:{}", serve(|_| ok("proxied")));
+    let mut command =
+        folder.command(&["run", "client.ry", "get", &format!("http://127.0.0.1:{port}/")]);
+    command.env("ALL_PROXY", proxy).env_remove("NO_PROXY").env_remove("no_proxy");
+    finish(&mut command, "").shows("direct");
+}
+
+#[test]
+fn an_ipv6_address_is_checked_in_its_shortest_form() {
+    let url = format!("http://[0:0::1]:{}/", serve(echo));
+    fetch(&["--allow-host", "127.0.0.1"], "get", &url).shows("HostNotAllowed(host: \"::1\")");
 }
 
 #[test]

@@ -49,6 +49,7 @@ pub struct Effects {
     pub recorder: Option<evidence::Recorder>,
     pub replay: Option<evidence::Replay>,
     pub console: Console,
+    pub connections: Option<outside::connections::Connections>,
     pub foreign: foreign::Symbols,
     pub python: python::Worker,
     pub retire: Option<Arc<AtomicBool>>,

@@ -6,7 +6,7 @@ use super::{Answer, Fault, Group, clock, json};
 use crate::effects::Gate;
 use crate::effects::capability::{Kinds, Touch};
 use crate::effects::outside::http::{Address, Request, Response, Trouble};
-use crate::effects::waits::{self, Until};
+use crate::effects::waits;
 use crate::value::{Bytes, Entries, Map, Ref, Value};
 
 pub static GROUP: Group = primitives! {
@@ -135,16 +135,18 @@ fn follow(
     ordered: u64,
 ) -> Answer<Response> {
     let end = Instant::now() + limit;
-    // The client keeps a limit to the second by itself; a closer one costs a thread.
-    let until = if limit < TIME_LIMIT { Until::Time(end) } else { Until::Woken };
+    let connections = gate.machine.effects.connections.get_or_insert_default().clone();
     for hop in 0..=REDIRECT_LIMIT {
         if hop > 0 {
             let sent = if request.credentials.is_empty() { ordered } else { gate.sent.arguments };
             gate.admit(Touch::name(Kinds::HTTP, &request.address.host).named_by(None), sent)?;
         }
-        let (copy, left) = (request.clone(), end.saturating_duration_since(Instant::now()));
-        let answer = waits::blocking_until(gate.machine, until, move || copy.send(left))?;
-        let response = answer.unwrap_or(Err(Trouble::Timeout)).map_err(|it| failure(url, it))?;
+        let (connections, left) =
+            (connections.clone(), end.saturating_duration_since(Instant::now()));
+        let answer;
+        (answer, request) =
+            waits::blocking(gate.machine, move || (request.send(&connections, left), request))?;
+        let response = answer.map_err(|it| failure(url, it))?;
         match request.redirected(&response).map_err(|it| failure(url, it))? {
             Some(next) => request = next,
             None => return Ok(response),

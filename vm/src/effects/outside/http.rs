@@ -1,27 +1,25 @@
 //! One HTTP exchange, and where a redirect leads. Redirects are followed by the caller, since
 //! each one passes the gate.
 
-use std::io::{self, Read};
+use std::net::Ipv6Addr;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::Uri;
-use hyper::header::{HeaderName, HeaderValue};
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use ureq::Error;
+use ureq::http::{self, HeaderMap, Uri};
 
-const BODY_LIMIT: usize = 256 << 20;
-const HEAD_LIMIT: usize = 256 << 10;
+use super::connections::{Connections, is_closed};
+
+const BODY_LIMIT: u64 = 256 << 20;
 /// What a URL cannot hold as it is typed.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
-/// The reason that minreq gives, with status 503, for an answer that is empty or not HTTP.
-const NO_STATUS_LINE: &str = "Server did not provide a status line";
 
 /// A parsed URL. The request is made from these parts, so the host that the grant checks is the
 /// host that is called.
 #[derive(Clone)]
 pub struct Address {
     scheme: String,
-    /// In lower case.
+    /// In lower case; an IPv6 address in its shortest form, without brackets.
     pub host: String,
     port: Option<u16>,
     user: Option<String>,
@@ -39,25 +37,31 @@ impl Address {
         };
         let (user, server) = authority.as_str().rsplit_once('@').unzip();
         let server = server.unwrap_or(authority.as_str());
-        let (host, port) = server.split_once(':').unwrap_or((server, ""));
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
-        if host.is_empty() || !host.bytes().all(is_plain) {
-            return Err("the host must be a name in ASCII or an IPv4 address".into());
-        }
+        let (host, port) =
+            host_and_port(server).ok_or("the host must be an address, or a name in ASCII")?;
         let port = Some(port).filter(|port| !port.is_empty()).map(str::parse).transpose();
         let query = uri.query().map_or(String::new(), |query| format!("?{query}"));
         Ok(Address {
             scheme,
-            host: host.to_ascii_lowercase(),
+            host,
             port: port.map_err(|_| "the port must be a number up to 65535")?,
             user: user.map(str::to_owned),
             target: format!("{}{query}", uri.path()),
         })
     }
 
+    fn server(&self) -> String {
+        let (host, port) = (&self.host, self.port.map_or(String::new(), |port| format!(":{port}")));
+        if host.contains(':') { format!("[{host}]{port}") } else { format!("{host}{port}") }
+    }
+
     fn origin(&self) -> String {
-        let port = self.port.map_or(String::new(), |port| format!(":{port}"));
-        format!("{}://{}{port}", self.scheme, self.host)
+        format!("{}://{}", self.scheme, self.server())
+    }
+
+    fn url(&self) -> String {
+        let user = self.user.as_ref().map_or(String::new(), |user| format!("{user}@"));
+        format!("{}://{user}{}{}", self.scheme, self.server(), self.target)
     }
 
     /// Resolves a `location` header, by section 5.2 of RFC 3986.
@@ -78,6 +82,17 @@ impl Address {
         }
         Ok(next)
     }
+}
+
+fn host_and_port(server: &str) -> Option<(String, &str)> {
+    if let Some(bracketed) = server.strip_prefix('[') {
+        let (host, rest) = bracketed.split_once(']')?;
+        let port = if rest.is_empty() { rest } else { rest.strip_prefix(':')? };
+        return Some((host.parse::<Ipv6Addr>().ok()?.to_string(), port));
+    }
+    let (host, port) = server.split_once(':').unwrap_or((server, ""));
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+    (!host.is_empty() && host.bytes().all(is_plain)).then(|| (host.to_ascii_lowercase(), port))
 }
 
 fn without_dots(target: &str) -> String {
@@ -122,82 +137,52 @@ impl<T: Into<String>> From<T> for Trouble {
     }
 }
 
-fn trouble(error: impl Into<minreq::Error>) -> Trouble {
-    match error.into() {
-        minreq::Error::IoError(error) if error.kind() == io::ErrorKind::TimedOut => {
-            Trouble::Timeout
+fn trouble(error: Error) -> Trouble {
+    match error {
+        Error::Timeout(_) => Trouble::Timeout,
+        Error::BodyExceedsLimit(_) => "the body is larger than 256 MiB".into(),
+        Error::LargeResponseHeader(..) => "the head of the answer is larger than 64 KiB".into(),
+        error if is_closed(&error) || matches!(error, Error::BodyStalled) => {
+            "the connection closed before the whole answer had arrived".into()
         }
+        Error::Io(error) => error.to_string().into(),
+        Error::Protocol(error) => format!("the exchange is not valid HTTP: {error}").into(),
         error => error.to_string().into(),
     }
 }
 
 impl Request {
-    /// Blocks for at most the limit, rounded up to whole seconds.
-    pub fn send(self, limit: Duration) -> Result<Response, Trouble> {
-        let is_head = self.method == "HEAD";
-        let mut answer = self.prepare(limit)?.send_lazy().map_err(trouble)?;
-        if answer.reason_phrase == NO_STATUS_LINE || answer.status_code < 200 {
-            return Err("the server did not give a final HTTP answer".into());
+    /// Blocks for at most the limit.
+    pub fn send(&self, connections: &Connections, limit: Duration) -> Result<Response, Trouble> {
+        let head = self.head()?;
+        let answer = if !self.body.is_empty() || is_among(&self.method, &["POST", "PUT", "PATCH"]) {
+            connections.exchange(head.map(|()| &self.body), limit)
+        } else {
+            connections.exchange(head, limit)
+        };
+        let (head, body) = answer.map_err(trouble)?.into_parts();
+        if body.content_length().is_some_and(|length| length > BODY_LIMIT) {
+            return Err(trouble(Error::BodyExceedsLimit(BODY_LIMIT)));
         }
-        let headers = joined(std::mem::take(&mut answer.headers));
-        let mut response = Response { status: answer.status_code, headers, body: Vec::new() };
-        if is_head || matches!(response.status, 204 | 304) {
-            return Ok(response);
-        }
-        let length = response.header("content-length").and_then(|it| it.parse::<usize>().ok());
-        let promised =
-            length.filter(|_| response.header("transfer-encoding").is_none()).unwrap_or(0);
-        if promised <= BODY_LIMIT {
-            answer.take(BODY_LIMIT as u64 + 1).read_to_end(&mut response.body).map_err(trouble)?;
-        }
-        if promised.max(response.body.len()) > BODY_LIMIT {
-            return Err("the body is larger than 256 MiB".into());
-        }
-        if response.body.len() < promised {
-            return Err("the connection closed before the whole body had arrived".into());
-        }
-        Ok(response)
+        let body = body.into_with_config().limit(BODY_LIMIT).read_to_vec().map_err(trouble)?;
+        Ok(Response { status: head.status.as_u16(), headers: joined(&head.headers), body })
     }
 
-    /// minreq writes what it is given, so all of it is checked here.
-    fn prepare(self, limit: Duration) -> Result<minreq::Request, Trouble> {
-        let Request { method, address, mut headers, credentials, body } = self;
-        hyper::Method::from_bytes(method.as_bytes()).map_err(|_| "the method is not valid")?;
-        headers.extend(credentials);
-        for (name, value) in &headers {
-            if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value).is_err() {
-                return Err(
-                    "a header has a line break or another character that HTTP forbids".into()
-                );
-            }
+    fn head(&self) -> Result<http::Request<()>, &'static str> {
+        let mut head = http::Request::builder().method(&*self.method).uri(self.address.url());
+        for (name, value) in self.headers.iter().chain(&self.credentials) {
             if is_among(name, &["host"]) {
-                return Err("the `host` header is set by the URL".into());
+                return Err("the `host` header is set by the URL");
+            }
+            if !is_among(name, &["content-length", "transfer-encoding"]) {
+                head = head.header(name, value);
             }
         }
-        headers.retain(|(name, _)| !is_among(name, &["content-length", "transfer-encoding"]));
-        let basic = address.user.as_ref().map(|user| {
-            let user = if user.contains(':') { user.clone() } else { format!("{user}:") };
-            format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&user))))
-        });
-        let defaults = [
-            ("user-agent", Some(concat!("renyi/", env!("CARGO_PKG_VERSION")))),
-            ("accept", Some("*/*")),
-            ("connection", Some("close")),
-            ("authorization", basic.as_deref()),
-        ];
-        for (name, value) in defaults {
-            if !headers.iter().any(|(given, _)| is_among(given, &[name])) {
-                headers.extend(value.map(|value| (name.to_owned(), value.to_owned())));
-            }
-        }
-        let has_body = !body.is_empty() || is_among(&method, &["POST", "PUT", "PATCH"]);
-        let url = address.origin() + &address.target;
-        let request = minreq::Request::new(minreq::Method::Custom(method), url)
-            .with_headers(headers)
-            .with_follow_redirects(false)
-            .with_max_headers_size(HEAD_LIMIT)
-            .with_timeout(limit.as_secs() + 1);
-        Ok(if has_body { request.with_body(body) } else { request })
+        head.body(()).map_err(|error| match error {
+            _ if error.is::<http::method::InvalidMethod>() => "the method is not valid",
+            _ if error.is::<http::uri::InvalidUri>() => "the URL is not valid",
+            _ => "a header has a line break or another character that HTTP forbids",
+        })
     }
 
     /// The request that the response redirects to, if it does.
@@ -236,15 +221,10 @@ fn is_among(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-fn joined(headers: Vec<(String, String)>) -> Vec<(String, String)> {
-    let mut result: Vec<(String, String)> = Vec::new();
-    let mut positions = std::collections::HashMap::new();
-    for (name, value) in headers {
-        let position = *positions.entry(name.clone()).or_insert(result.len());
-        match result.get_mut(position) {
-            Some((_, known)) => known.extend([", ", value.trim()]),
-            None => result.push((name, value.trim().to_owned())),
-        }
-    }
-    result
+fn joined(headers: &HeaderMap) -> Vec<(String, String)> {
+    let join = |name| {
+        let values = headers.get_all(name).into_iter().map(http::HeaderValue::as_bytes);
+        String::from_utf8_lossy(&Vec::from_iter(values).join(&b", "[..])).into_owned()
+    };
+    headers.keys().map(|name| (name.to_string(), join(name))).collect()
 }

@@ -2,6 +2,7 @@
 //! the primitives call it once the gate has let them through.
 
 pub mod child;
+pub mod connections;
 pub mod files;
 pub mod http;
 pub mod listener;
