@@ -1,6 +1,7 @@
 //! A table whose entries are decoded from an image on first use, so that start-up pays only for
 //! the types and functions that a run touches.
 
+use std::borrow::Cow;
 use std::ops::Index;
 use std::sync::OnceLock;
 
@@ -42,14 +43,17 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
         self.entries[index as usize].get_mut().expect("only a table built in memory is changed")
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Cow<'static, [u8]> {
+        if !self.encoded.is_empty() {
+            return self.encoded.into();
+        }
         let mut bytes = vec![0; 4 * self.entries.len()];
         for (index, entry) in self.iter().enumerate() {
             let offset = bytes.len() as u32;
             bytes[4 * index..][..4].copy_from_slice(&offset.to_le_bytes());
             bytes = postcard::to_extend(entry, bytes).expect("an entry is plain data");
         }
-        bytes
+        bytes.into()
     }
 
     /// The table that `encode` wrote.

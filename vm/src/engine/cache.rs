@@ -1,5 +1,7 @@
 //! Images on disk, by key. An entry is used only when this very build wrote it, for this user, and
 //! it is whole; anything else, and any error, is a miss.
+//!
+//! An entry is the image, a note, the note's length and a checksum.
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::BuildHasher;
@@ -9,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
+use memmap2::MmapOptions;
 use sha2::{Digest, Sha256};
 
 use super::Loaded;
@@ -55,16 +58,20 @@ pub fn open(key: &str) -> Option<(Loaded, String)> {
     let metadata = file.metadata().ok()?;
     // SAFETY: the call has no conditions.
     let is_private = metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0;
-    let mut bytes = Vec::new();
-    is_private.then(|| file.read_to_end(&mut bytes))?.ok()?;
-    let (_, content) =
-        bytes.split_first_chunk().filter(|(sum, rest)| **sum == checksum(&path, rest))?;
-    let (note, image) = postcard::take_from_bytes(content).ok()?;
+    let length = is_private.then_some(metadata.len() as usize)?;
+    let mut memory = MmapOptions::new().len(length).populate().map_anon().ok()?;
+    file.read_exact(&mut memory).ok()?;
+    let (content, _) =
+        memory.split_last_chunk().filter(|(rest, sum)| **sum == checksum(&path, rest))?;
+    let (content, note_length) = content.split_last_chunk()?;
+    let image_length = content.len() - u64::from_le_bytes(*note_length) as usize;
+    let note = String::from_utf8(content[image_length..].to_vec()).ok()?;
     if metadata.modified().ok()?.elapsed().is_ok_and(|age| age > USE_PRECISION) {
         _ = file.set_modified(SystemTime::now());
     }
+    let memory = Box::leak(Box::new(memory.make_exec().ok()?));
     // SAFETY: the entry's name and checksum show that this build wrote it.
-    Some((unsafe { Loaded::from_image(image) }.ok()?, note))
+    Some((unsafe { Loaded::in_place(&memory[..image_length]) }, note))
 }
 
 /// Stores a program with the machine code that its runs have made. Failing is harmless.
@@ -80,9 +87,9 @@ fn write(draft: &Path, path: &Path, note: &str, loaded: &Loaded) -> std::io::Res
     let folder = path.parent().expect("an entry is in a folder");
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(draft)?;
-    let mut content = postcard::to_stdvec(note).expect("a text is plain data");
-    content.extend(loaded.to_image());
-    file.write_all(&checksum(path, &content))?;
+    let mut content = loaded.to_image();
+    content.extend(note.bytes().chain((note.len() as u64).to_le_bytes()));
+    content.extend(checksum(path, &content));
     file.write_all(&content)?;
     fs::rename(draft, path)?;
     // A look at every entry costs far more than a small one's store.

@@ -147,14 +147,18 @@ impl Loaded {
         Ok(unsafe { Loaded::in_place(memory) })
     }
 
-    /// Whether runs have compiled anything since the program was loaded.
+    /// Whether runs have asked for any machine code since the program was loaded.
     pub fn has_new_code(&self) -> bool {
-        !self.engine.jit.state().pieces.is_empty()
+        !self.engine.jit.state().is_untouched()
     }
 
     /// An image with the machine code that runs have made so far.
     pub fn to_image(&self) -> Vec<u8> {
         let engine = &self.engine;
+        // A program that has come from an image is run again and again, and worth the wait.
+        if !engine.stored.code.is_empty() {
+            engine.finish_requests();
+        }
         // The lock keeps new code from appearing meanwhile.
         let state = engine.jit.state();
         let mut section = Section(engine.stored.code.to_vec());
@@ -291,7 +295,7 @@ impl Engine {
             literals: self.unit.literals.clone(),
             types: &self.program.types.encode(),
             functions: &self.program.functions.encode(),
-            bodies: &if is_final { Vec::new() } else { self.unit.bodies.encode() },
+            bodies: &if is_final { Default::default() } else { self.unit.bodies.encode() },
             prepared: &prepared.encode(),
         };
         postcard::to_extend(&contents, bytes).expect("an image is plain data")

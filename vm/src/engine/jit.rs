@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 use memmap2::{Mmap, MmapMut};
 
@@ -11,7 +11,11 @@ use crate::bytecode::FunctionId;
 use crate::native::{Compiler, Job, MachineCode};
 
 #[derive(Default)]
-pub struct Jit(Mutex<State>);
+pub struct Jit {
+    state: Mutex<State>,
+    /// Told when the compiling thread has nothing left to do.
+    idle: Condvar,
+}
 
 #[derive(Default)]
 pub struct State {
@@ -22,9 +26,15 @@ pub struct State {
     pub pieces: Vec<(Mmap, usize)>,
 }
 
+impl State {
+    pub fn is_untouched(&self) -> bool {
+        self.pieces.is_empty() && !self.is_working
+    }
+}
+
 impl Jit {
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("no thread panics")
+        self.state.lock().expect("no thread panics")
     }
 }
 
@@ -54,7 +64,20 @@ impl Engine {
             state.is_working = !state.queue.is_empty();
             state.queue.pop_front()
         };
-        request.map(|(function, entry)| self.install(compiler, function, entry)).is_some()
+        match request {
+            Some((function, entry)) => self.install(compiler, function, entry),
+            None => self.jit.idle.notify_all(),
+        }
+        request.is_some()
+    }
+
+    /// Helps the compiling thread with what has been asked for, and waits for it.
+    pub(super) fn finish_requests(&self) {
+        let mut compiler = Compiler::new();
+        let next = || self.jit.state().queue.pop_front();
+        std::iter::from_fn(next)
+            .for_each(|(function, entry)| self.install(&mut compiler, function, entry));
+        drop(self.jit.idle.wait_while(self.jit.state(), |state| state.is_working));
     }
 
     /// Compiles an entry on this thread.

@@ -12,6 +12,7 @@ use super::layout;
 use super::{Bytes, Decimal, Handle, Integer, List, Map, Ref, Text, Value, Word};
 
 const WORD: u8 = 0;
+/// The words follow it, with `HOLE` for each object, which is on the stack. So for a list and a map.
 const CELL: u8 = 1;
 const LIST: u8 = 2;
 const MAP: u8 = 3;
@@ -22,6 +23,9 @@ const DECIMAL: u8 = 7;
 /// Remembers the last value, which has other holders, and pushes the one of that index again.
 const REMEMBER: u8 = 8;
 const RECALL: u8 = 9;
+
+/// A pointer to nowhere.
+const HOLE: Word = Word(1);
 
 /// Flags of a list or a map, below its length.
 const RAW_KEYS: u64 = 1;
@@ -47,6 +51,10 @@ impl Flat {
             let value = match next {
                 Work::Finish(value, step, operand) => {
                     write(&mut bytes, step, operand);
+                    each_part(value, |part| {
+                        let word = if is_object(part) { HOLE } else { part.word() };
+                        bytes.extend_from_slice(&word.0.to_le_bytes());
+                    });
                     value
                 }
                 Work::Visit(value) => {
@@ -97,7 +105,7 @@ impl Flat {
             let word = unsafe {
                 match step {
                     WORD => Word(operand),
-                    CELL | LIST | MAP => assemble(step, operand, &mut stack),
+                    CELL | LIST | MAP => assemble(step, operand, &mut rest, &mut stack),
                     TEXT => Text::new(str::from_utf8_unchecked(content())).into_word(),
                     BYTES => Bytes::from(content().to_vec()).into_word(),
                     INTEGER => Integer::from(BigInt::from_signed_bytes_le(content())).into_word(),
@@ -113,6 +121,10 @@ impl Flat {
         }
         stack[0]
     }
+}
+
+fn is_object(value: Ref<'_>) -> bool {
+    !value.is_raw() && value.word().is_pointer()
 }
 
 fn write(bytes: &mut Vec<u8>, step: u8, operand: u64) {
@@ -137,10 +149,9 @@ fn visit<'a>(
         })
     };
     let flagged = |length: usize, flags: u64| {
-        (9 * length <= room).then_some((length as u64) << FLAGS | flags)
+        (8 * length <= room).then_some((length as u64) << FLAGS | flags)
     };
-    let start = work.len() + 1;
-    match header.tag {
+    let (step, operand) = match header.tag {
         layout::TEXT => return leaf(TEXT, value.text().as_bytes()),
         layout::BYTES => return leaf(BYTES, value.bytes()),
         layout::INTEGER | layout::WIDE => {
@@ -149,58 +160,58 @@ fn visit<'a>(
         layout::DECIMAL => return leaf(DECIMAL, &value.decimal().to_bytes()),
         layout::RESOURCE => return None,
         layout::LIST => {
-            let items = value.items();
-            work.push(Work::Finish(
-                value,
-                LIST,
-                flagged(items.len(), u64::from(items.is_raw()) * RAW_KEYS)?,
-            ));
-            work.extend(items.iter().map(Work::Visit));
+            (LIST, flagged(value.items().len(), u64::from(value.items().is_raw()) * RAW_KEYS)?)
         }
         layout::MAP => {
             let entries = value.entries();
-            let flags = [
-                (entries.has_raw_keys(), RAW_KEYS),
-                (entries.has_raw_values(), RAW_VALUES),
-                (entries.is_set(), IS_SET),
-            ];
-            let flags = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum();
-            work.push(Work::Finish(value, MAP, flagged(entries.len(), flags)?));
-            let words = if entries.is_set() { 1 } else { 2 };
-            work.extend(
-                entries
-                    .iter()
-                    .flat_map(|entry| <[_; 2]>::from(entry).into_iter().take(words))
-                    .map(Work::Visit),
-            );
+            let flags = u64::from(entries.has_raw_keys()) * RAW_KEYS
+                + u64::from(entries.has_raw_values()) * RAW_VALUES
+                + u64::from(entries.is_set()) * IS_SET;
+            (MAP, flagged(entries.len(), flags)?)
         }
-        tag => {
-            work.push(Work::Finish(value, CELL, layout::header(tag, header.size, header.counted)));
-            work.extend((0..header.size).map(|slot| Work::Visit(value.field(slot.into()))));
-        }
-    }
-    work[start..].reverse();
+        tag => (CELL, layout::header(tag, header.size, header.counted)),
+    };
+    work.push(Work::Finish(value, step, operand));
+    // The last part is written first, so the first ends on top of the stack.
+    each_part(value, |part| work.extend(is_object(part).then_some(Work::Visit(part))));
     Some(false)
 }
 
-/// Makes a cell, a list or a map of the words on top of the stack.
-unsafe fn assemble(step: u8, operand: u64, stack: &mut Vec<Word>) -> Word {
+/// The fields of a cell, the items of a list or a set, or a map's keys and values in turn.
+#[inline]
+fn each_part<'a>(value: Ref<'a>, mut each: impl FnMut(Ref<'a>)) {
+    match value.header().expect("it is an object") {
+        header if header.tag == layout::LIST => value.items().iter().for_each(each),
+        header if header.tag != layout::MAP => {
+            (0..header.size).for_each(|slot| each(value.field(slot.into())))
+        }
+        _ if value.entries().is_set() => value.entries().keys().for_each(each),
+        _ => value.entries().iter().flat_map(<[_; 2]>::from).for_each(each),
+    }
+}
+
+/// Makes a cell, a list or a map of the words that follow, and the objects on top of the stack.
+unsafe fn assemble(step: u8, operand: u64, rest: &mut &[u8], stack: &mut Vec<Word>) -> Word {
     let has = |flag| operand & flag != 0;
     let length = (operand >> FLAGS) as usize;
-    let mut parts = |count: usize| stack.split_off(stack.len() - count).into_iter();
+    let mut part = |is_raw: bool| {
+        let bytes = rest.split_off(..8).expect("it was written whole");
+        match Word(u64::from_le_bytes(bytes.as_chunks().0[0])) {
+            HOLE if !is_raw => stack.pop().expect("its object was written before"),
+            word => word,
+        }
+    };
     // SAFETY: the stack owns its words, and the flags say which are raw.
     unsafe {
         if step == CELL {
             let [.., low, high, size, counted] = operand.to_le_bytes();
             let cell = Word::new_cell(u16::from_le_bytes([low, high]), size, counted);
-            let start = stack.len() - usize::from(size);
-            (0..)
-                .zip(stack.drain(start..))
-                .for_each(|(slot, word)| cell.slots().add(slot).write(word));
+            (0..size).for_each(|slot| cell.slots().add(slot.into()).write(part(slot >= counted)));
             return cell;
         }
         if step == LIST {
-            return List::from_words(parts(length), has(RAW_KEYS)).into_word();
+            return List::from_words((0..length).map(|_| part(has(RAW_KEYS))), has(RAW_KEYS))
+                .into_word();
         }
         let mut map = if has(IS_SET) {
             Map::new_set(has(RAW_KEYS))
@@ -208,11 +219,13 @@ unsafe fn assemble(step: u8, operand: u64, stack: &mut Vec<Word>) -> Word {
             Map::new(has(RAW_KEYS), has(RAW_VALUES))
         };
         map.reserve(length);
-        let mut parts = parts(if has(IS_SET) { length } else { 2 * length });
-        while let Some(key) = parts.next().map(|key| Value::new(key, has(RAW_KEYS))) {
-            match (!has(IS_SET)).then(|| parts.next()).flatten() {
-                Some(value) => map.set(key.view(), Value::new(value, has(RAW_VALUES))),
-                None => _ = map.add(key.view()),
+        let mut value = |flag| Value::new(part(has(flag)), has(flag));
+        for _ in 0..length {
+            let key = value(RAW_KEYS);
+            if has(IS_SET) {
+                map.add(key.view());
+            } else {
+                map.set(key.view(), value(RAW_VALUES));
             }
         }
         map.into_word()
