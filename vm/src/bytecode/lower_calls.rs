@@ -69,14 +69,17 @@ impl Lowering<'_> {
             let known = op.callee().and_then(|callee| self.intrinsic(callee, register, &args));
             return known.unwrap_or_else(|| self.compute(register, op, args));
         };
-        let is_primitive =
-            op.callee().is_some_and(|it| !self.linker.functions[it as usize].kind.is_code());
+        // Such a failure begins, for the program's author, where the library is called.
+        let is_inside_library = op.callee().is_some_and(|callee| {
+            let callee = &self.linker.functions[callee as usize];
+            !callee.kind.is_code() || callee.name.starts_with("std.")
+        });
         let outcome = self.compute(register.optional(), op, args);
         let (failed, returned) = (self.new_block(), self.new_block());
         let test = vec![outcome, self.body.add_word(Word::FAILED, register.optional())];
         self.end_then(Op::Branch(Test::Same), test, vec![failed, returned], failed);
         let mut failure = self.compute(Register::POINTER, Op::Catch, Vec::new());
-        if is_primitive {
+        if is_inside_library {
             let args = vec![failure, self.here()];
             failure = self.compute(Register::POINTER, Op::Update(Cell::failure(false), 0), args);
         }

@@ -266,7 +266,7 @@ impl Engine {
         let value = |(index, &(function, is_raw))| {
             let word = machine.constant(function, index).ok()?;
             // SAFETY: the machine holds its constants.
-            Flat::of(unsafe { Ref::new(word, is_raw) }, usize::MAX)
+            Flat::of(unsafe { Ref::new(word, is_raw) }, std::time::Duration::MAX)
         };
         (0..).zip(&self.unit.constants).map(value).collect()
     }

@@ -22,12 +22,11 @@ use crate::value::{Flat, Handle, Items, List, Ref, Value, Word};
 /// The least work that is worth waking other threads for.
 const WORTHWHILE: Duration = Duration::from_micros(400);
 
-/// A byte of flat input costs about a nanosecond to write and read; it may cost this part of the
-/// work that it spreads.
-const COPYING_SHARE: u128 = 4;
+/// Copying the input may take this part of the work that it spreads.
+const COPYING_SHARE: u32 = 12;
 
-/// The input that a task's first query may copy, before anything is known of its items.
-const FIRST_BYTES: usize = 64 << 10;
+/// What it may take before anything is known of a task's items.
+const FIRST_COPY: Duration = Duration::from_micros(30);
 
 /// A machine's workers, and what it has learnt of its tasks.
 #[derive(Default)]
@@ -75,8 +74,9 @@ pub fn run(
     let Options { guards, explain, profile, .. } = machine.options;
     let mut may_spread = !(guards || explain || profile) && machine.crew.current.is_none();
     let mut pace = machine.crew.paces.get(&task).copied();
-    let (start, mut next_look, mut tried) = (Instant::now(), 0, 0);
+    let (start, mut next_look, mut tried) = (Instant::now(), 0, Duration::ZERO);
     for index in 0..count {
+        may_spread &= machine.crew.workers.as_ref().is_none_or(|workers| !workers.is_empty());
         if may_spread && index == next_look && count - index > 1 {
             next_look = 4 * index + 1;
             pace = start.elapsed().checked_div(index as u32).or(pace);
@@ -103,16 +103,16 @@ pub fn run(
     Ok(List::of(results.into_iter().map(|result| result.expect("each has run")), false).into_word())
 }
 
-/// How many bytes may be copied to spread that much work.
-fn affordable(work: Option<Duration>) -> usize {
+/// How long a copy may take in order to spread that much work.
+fn affordable(work: Option<Duration>) -> Duration {
     match work {
-        None => FIRST_BYTES,
-        Some(work) if work < WORTHWHILE => 0,
-        Some(work) => (work.as_nanos() / COPYING_SHARE) as usize,
+        None => FIRST_COPY,
+        Some(work) if work < WORTHWHILE => Duration::ZERO,
+        Some(work) => work / COPYING_SHARE,
     }
 }
 
-fn flat_input(shared: Ref<'_>, items: Ref<'_>, limit: usize) -> Option<Flat> {
+fn flat_input(shared: Ref<'_>, items: Ref<'_>, limit: Duration) -> Option<Flat> {
     // The list is never raw, and so takes the first slot.
     Flat::of(Value::record([items.owned(), shared.owned()]).view(), limit)
 }
@@ -227,6 +227,6 @@ fn serve(mut machine: Machine, jobs: &Receiver<(Arc<Job>, Sender<Flat>)>) {
             results.push(result);
         });
         // Results that cannot be copied are made again by the query's own thread.
-        Flat::of(results.view(), usize::MAX).into_iter().for_each(|flat| _ = reply.send(flat));
+        Flat::of(results.view(), Duration::MAX).into_iter().for_each(|flat| _ = reply.send(flat));
     }
 }

@@ -4,6 +4,7 @@
 //! The bytes are a program for a stack: each step pushes a value, made of the ones pushed before.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use num_bigint::BigInt;
@@ -24,6 +25,10 @@ const DECIMAL: u8 = 7;
 const REMEMBER: u8 = 8;
 const RECALL: u8 = 9;
 
+/// What a copy costs. Reaching an object of a scattered heap is most of it.
+const OBJECT_NANOSECONDS: usize = 40;
+const BYTES_A_NANOSECOND: usize = 2;
+
 /// A pointer to nowhere.
 const HOLE: Word = Word(1);
 
@@ -42,8 +47,11 @@ enum Work<'a> {
 }
 
 impl Flat {
-    /// `None` when the value holds a resource, or takes more than about `limit` bytes.
-    pub fn of(value: Ref<'_>, limit: usize) -> Option<Flat> {
+    /// `None` when the value holds a resource, or would take longer than about `limit` to copy.
+    pub fn of(value: Ref<'_>, limit: Duration) -> Option<Flat> {
+        let mut limit = usize::try_from(limit.as_nanos())
+            .unwrap_or(usize::MAX)
+            .saturating_mul(BYTES_A_NANOSECOND);
         let mut bytes = Vec::new();
         let mut remembered = HashMap::default();
         let mut work = vec![Work::Visit(value)];
@@ -68,7 +76,8 @@ impl Flat {
                         write(&mut bytes, RECALL, index);
                         continue;
                     }
-                    let room = limit.checked_sub(bytes.len() + 9 * work.len())?;
+                    limit = limit.checked_sub(OBJECT_NANOSECONDS * BYTES_A_NANOSECOND)?;
+                    let room = limit.checked_sub(bytes.len())?;
                     if !visit(value, &mut bytes, &mut work, room)? {
                         continue;
                     }

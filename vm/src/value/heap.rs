@@ -3,9 +3,11 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use memmap2::MmapMut;
 use mimalloc::MiMalloc;
 
 use super::Word;
@@ -15,6 +17,10 @@ const CLASSES: usize = Heap::MAX_WORDS + 1;
 const FIRST_CHUNK_BYTES: usize = 1 << 10;
 const LAST_CHUNK_BYTES: usize = 1 << 15;
 
+/// Once a heap has taken this much, its chunks come from slabs of the same size, each one huge page
+/// where the system has them: far fewer faults, and at most one slab more memory.
+const SLAB_BYTES: usize = 2 << 20;
+
 /// One thread's free lists. Chunks are never given back, so an object may be freed on any thread.
 #[repr(C)]
 pub struct Heap {
@@ -23,6 +29,9 @@ pub struct Heap {
     chunks: [u8; CLASSES],
     /// The objects cut from chunks, and the large ones alive.
     made: isize,
+    /// The bytes in chunks, and what is left of the last slab.
+    taken: usize,
+    slab: Range<*mut u8>,
     copied: u64,
     /// Dead objects that lay too deep to free by recursion.
     pub(super) doomed: ManuallyDrop<Vec<Word>>,
@@ -36,6 +45,8 @@ thread_local! {
             free: [null_mut(); CLASSES],
             chunks: [0; CLASSES],
             made: 0,
+            taken: 0,
+            slab: null_mut()..null_mut(),
             copied: 0,
             doomed: ManuallyDrop::new(Vec::new()),
             draft: ManuallyDrop::new(String::new()),
@@ -82,7 +93,7 @@ impl Heap {
             }
             let bytes = FIRST_CHUNK_BYTES << heap.chunks[words];
             heap.chunks[words] += u8::from(bytes < LAST_CHUNK_BYTES);
-            let chunk = std::alloc::alloc(layout_of(bytes / 8));
+            let chunk = heap.chunk(bytes);
             let objects = bytes / 8 / words;
             for index in (1..objects).rev() {
                 let object = chunk.add(index * words * 8);
@@ -92,6 +103,28 @@ impl Heap {
             heap.made += objects as isize;
             chunk
         }
+    }
+
+    fn chunk(&mut self, bytes: usize) -> *mut u8 {
+        self.taken += bytes;
+        if self.taken <= SLAB_BYTES {
+            // SAFETY: the size is not 0.
+            return unsafe { std::alloc::alloc(layout_of(bytes / 8)) };
+        }
+        if self.slab.start.wrapping_add(bytes) > self.slab.end {
+            // Twice the size, to hold an aligned slab. The rest is never touched.
+            let memory = Box::leak(Box::new(
+                MmapMut::map_anon(2 * SLAB_BYTES).unwrap_or_else(|_| out_of_memory()),
+            ));
+            #[cfg(target_os = "linux")]
+            let _ = memory.advise(memmap2::Advice::HugePage);
+            let start =
+                memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(SLAB_BYTES));
+            let slabs = (memory.as_ptr_range().end.addr() - start.addr()) / SLAB_BYTES;
+            self.slab = start..start.wrapping_add(slabs * SLAB_BYTES);
+        }
+        let next = self.slab.start.wrapping_add(bytes);
+        std::mem::replace(&mut self.slab.start, next)
     }
 
     /// Takes back what `allocate(words)` gave.
