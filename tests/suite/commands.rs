@@ -35,6 +35,8 @@ fn help_explains_codes_and_prints_pages() {
     let code = folder.renyi(&["help", "unused-binding"]).exits(0).shows("unused-binding");
     assert!(code.stdout.lines().count() < 40);
     folder.renyi(&["help", "commands"]).exits(0).shows("# Commands");
+    folder.renyi(&["help", "rebis"]).exits(0).shows("`renyi help rebis.md`");
+    folder.renyi(&["help", "rebis.md"]).exits(0).shows("# Rebis");
     folder.renyi(&["help", "nonsense"]).exits(1).says("no help on `nonsense`");
 }
 
