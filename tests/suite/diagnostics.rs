@@ -7,7 +7,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Folder, files_below, repository};
+use crate::support::{Folder, files_below, finish, renyi, repository};
 
 const HEADER: &str = "module app\n  purpose: Show a mistake.\n\n";
 
@@ -106,4 +106,17 @@ fn the_edits_mend_mechanical_mistakes() {
     folder.renyi(&["check", "--fix", "mechanical.ry"]).exits(0);
     folder.renyi(&["test", "mechanical.ry"]).exits(0);
     insta::assert_snapshot!("mended", folder.read("mechanical.ry"));
+}
+
+#[test]
+fn the_checker_run_from_its_source_prints_what_check_prints() {
+    let paths = files_below(&repository("tests/cases/diagnostics"), "ry");
+    let files: Vec<&str> = paths.iter().map(|path| path.to_str().unwrap()).collect();
+    for options in [&[][..], &["--json"], &["--strict"], &["--json", "--strict"]] {
+        let printed = |command: &[&str]| {
+            let words = [command, options, &files[..]].concat();
+            finish(&mut renyi(&repository(""), &words), "").exits(1).shows("error").stdout
+        };
+        assert_eq!(printed(&["run", "compiler/checker.ry"]), printed(&["check"]));
+    }
 }
