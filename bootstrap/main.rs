@@ -1,11 +1,9 @@
 //! The `renyi` binary: it starts `compiler/main.ry`, which the build script has turned into
 //! machine code.
 
-use std::io::Write;
-use std::process::exit;
-
 use renyi_vm::effects::{self, Ending, Request};
 use renyi_vm::machine::{Loaded, on_large_stack};
+use std::io::Write;
 
 /// The exit status for a fault of ours, as in `sysexits.h`.
 const OUR_FAULT: i32 = 70;
@@ -52,6 +50,14 @@ fn main() {
             }
         }
     })
+}
+
+/// Every run has flushed its output, so this spares the allocator its tidying up.
+fn exit(status: i32) -> ! {
+    unsafe extern "C" {
+        safe fn _exit(status: i32) -> !;
+    }
+    _exit(status)
 }
 
 fn our_fault(problem: &str) -> ! {

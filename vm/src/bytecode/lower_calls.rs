@@ -105,6 +105,8 @@ impl Lowering<'_> {
             "Integer.at_most" => fast(Fast::Smaller),
             "Integer.to_float" => fast(Fast::ToFloat),
             "Float.absolute" => fast(Fast::FloatAbsolute),
+            "Float.at_least" => fast(Fast::FloatLarger),
+            "Float.at_most" => fast(Fast::FloatSmaller),
             "Float.square_root" => fast(Fast::SquareRoot),
             "Float.truncated" => fast(Fast::Truncate),
             "Integer.to_decimal" => fast(Fast::ToDecimal),

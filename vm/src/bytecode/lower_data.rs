@@ -245,7 +245,12 @@ impl<'a> Lowering<'a> {
         }
         let call = |this: &mut Self, routine, register| {
             let callee = this.linker.routine(routine, vec![ty, integer], None);
-            this.compute(register, Op::Call(callee), args.clone())
+            let op = match (this.types.shape(ty), routine) {
+                (Shape::Text, Routine::Advance) => Op::Fast(Fast::PastCharacter, callee),
+                (Shape::Text, _) => Op::Fast(Fast::Character, callee),
+                _ => Op::Call(callee),
+            };
+            this.compute(register, op, args.clone())
         };
         let advanced = call(self, Routine::Advance, Register::INTEGER.optional());
         let test = self.and_nothing(advanced);

@@ -71,7 +71,10 @@ pub fn open(key: &str) -> Option<(Loaded, String)> {
     }
     let memory = Box::leak(Box::new(memory.make_exec().ok()?));
     // SAFETY: the entry's name and checksum show that this build wrote it.
-    Some((unsafe { Loaded::in_place(&memory[..image_length]) }, note))
+    let loaded = unsafe { Loaded::in_place(&memory[..image_length]) };
+    // Like the image, what is decoded from it is left for the system to free.
+    std::mem::forget(loaded.clone());
+    Some((loaded, note))
 }
 
 /// Stores a program with the machine code that its runs have made. Failing is harmless.

@@ -163,6 +163,8 @@ pub enum Fast {
     FloatMultiply,
     FloatDivide,
     FloatAbsolute,
+    FloatLarger,
+    FloatSmaller,
     SquareRoot,
     Truncate,
     DecimalAdd,
@@ -177,6 +179,9 @@ pub enum Fast {
     },
     Replace,
     TextLength,
+    /// (text, cursor): `Routine::Advance` and `Routine::Key`.
+    PastCharacter,
+    Character,
 }
 
 impl Fast {

@@ -254,20 +254,6 @@ impl Translator<'_, '_> {
         self.or_primitive(word, slow)
     }
 
-    pub fn text_length(&mut self, text: Operand) -> Value {
-        let (text, short, slow) = (self.word(text), self.new_block(false), self.new_block(true));
-        self.unless_pointer(text, short);
-        let characters = self.load(text, at(layout::TEXT_CHARACTERS));
-        let length = self.ins().iadd(characters, characters);
-        self.rejoin(length, short, |this| {
-            let beyond_ascii = this.ins().band_imm_u(text, 0x8080_8080_8080_8000_u64 as i64);
-            this.divert(beyond_ascii, true, slow);
-            let shifted = this.ins().ushr_imm_u(text, 4);
-            let length = this.ins().band_imm_u(shifted, 0b1110);
-            this.or_primitive(length, slow)
-        })
-    }
-
     /// Joins the fast path with one, from `slow`, that calls the instruction's primitive.
     pub fn or_primitive(&mut self, fast: Value, slow: Block) -> Value {
         self.rejoin(fast, slow, |this| {

@@ -14,6 +14,7 @@ mod exits;
 mod memory;
 mod numbers;
 mod questions;
+mod texts;
 mod translate;
 
 use cranelift_codegen::Context;

@@ -24,6 +24,19 @@ impl Translator<'_, '_> {
             Fast::DecimalAdd | Fast::DecimalSubtract | Fast::DecimalMultiply | Fast::ToDecimal => {
                 self.decimal(fast, &instr.args)
             }
+            Fast::PastCharacter | Fast::Character => {
+                self.character(fast, instr.args[0], instr.args[1])
+            }
+            Fast::FloatLarger | Fast::FloatSmaller => {
+                let (own, other) = (self.float(instr.args[0]), self.float(instr.args[1]));
+                let beats = if fast == Fast::FloatLarger {
+                    FloatCC::GreaterThan
+                } else {
+                    FloatCC::LessThan
+                };
+                let is_beaten = self.ins().fcmp(beats, other, own);
+                self.ins().select(is_beaten, other, own)
+            }
             Fast::FloatAbsolute => {
                 let number = self.float(instr.args[0]);
                 self.ins().fabs(number)

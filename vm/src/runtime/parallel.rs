@@ -17,13 +17,15 @@ use foldhash::HashMap;
 use crate::bytecode::FunctionId;
 use crate::engine::{Engine, Options};
 use crate::machine::{Abort, Interrupt, Machine, Outcome, on_large_stack};
-use crate::value::{Flat, Handle, Items, List, Ref, Value, Word};
+use crate::value::{Flat, Handle, Heap, Items, List, Ref, Value, Word};
 
 /// The least work that is worth waking other threads for.
 const WORTHWHILE: Duration = Duration::from_micros(400);
 
-/// Copying the input may take this part of the work that it spreads.
+/// Copying the input may take this part of the work that it spreads; or this one, when the heap is
+/// so large that the copy may well have to be given up.
 const COPYING_SHARE: u32 = 12;
+const DOUBTFUL_SHARE: u32 = 80;
 
 /// What it may take before anything is known of a task's items.
 const FIRST_COPY: Duration = Duration::from_micros(30);
@@ -108,7 +110,11 @@ fn affordable(work: Option<Duration>) -> Duration {
     match work {
         None => FIRST_COPY,
         Some(work) if work < WORTHWHILE => Duration::ZERO,
-        Some(work) => work / COPYING_SHARE,
+        // Small objects take about a nanosecond a byte to copy.
+        Some(work) if Duration::from_nanos(Heap::peak_bytes() as u64) < work => {
+            work / COPYING_SHARE
+        }
+        Some(work) => work / DOUBTFUL_SHARE,
     }
 }
 

@@ -159,6 +159,12 @@ impl Heap {
         }
     }
 
+    /// The most that this thread's small objects have ever taken.
+    pub fn peak_bytes() -> usize {
+        // SAFETY: only this thread uses its heap.
+        unsafe { (*Heap::current()).taken }
+    }
+
     /// How many items this thread has copied because an update met a shared value.
     pub fn copied_items() -> u64 {
         // SAFETY: only this thread uses its heap.
