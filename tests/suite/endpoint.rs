@@ -1,12 +1,11 @@
 //! A scripted HTTP endpoint on loopback, standing in for a model service.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use serde_json::{Value, json};
+
+use crate::loopback::{response, serve, target};
 
 /// A request as it arrived; header names are in lower case.
 #[derive(Clone, Debug)]
@@ -49,26 +48,19 @@ pub struct Endpoint {
 impl Endpoint {
     /// Answers each request on a thread of its own; the script also gets its index.
     pub fn start(script: impl Fn(usize, &Received) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/v1", listener.local_addr().unwrap());
         let received = Arc::new(Mutex::new(Vec::new()));
-        let (log, script) = (Arc::clone(&received), Arc::new(script));
-        thread::spawn(move || {
-            for stream in listener.incoming() {
-                let (log, script) = (Arc::clone(&log), Arc::clone(&script));
-                thread::spawn(move || {
-                    let stream = stream.unwrap();
-                    let request = read_request(&stream);
-                    let index = {
-                        let mut log = log.lock().unwrap();
-                        log.push(request.clone());
-                        log.len() - 1
-                    };
-                    write_reply(&stream, &script(index, &request));
-                });
-            }
+        let log = Arc::clone(&received);
+        let port = serve(move |text| {
+            let request = parsed(text);
+            let index = {
+                let mut log = log.lock().unwrap();
+                log.push(request.clone());
+                log.len() - 1
+            };
+            let Reply { status, header, body } = script(index, &request);
+            response(status, header, &body.to_string())
         });
-        Self { url, received }
+        Self { url: format!("http://127.0.0.1:{port}/v1"), received }
     }
 
     pub fn received(&self) -> Vec<Received> {
@@ -76,25 +68,12 @@ impl Endpoint {
     }
 }
 
-fn read_request(stream: &TcpStream) -> Received {
-    let mut reader = BufReader::new(stream);
-    let mut head = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-    let path = head.next().unwrap().split(' ').nth(1).unwrap().to_string();
-    let headers: HashMap<String, String> = head
-        .map(|line| {
-            let (name, value) = line.split_once(':').unwrap();
-            (name.to_lowercase(), value.trim().to_string())
-        })
-        .collect();
-    let mut body = vec![0; headers["content-length"].parse().unwrap()];
-    reader.read_exact(&mut body).unwrap();
-    Received { path, headers, body: serde_json::from_slice(&body).unwrap() }
-}
-
-fn write_reply(mut stream: &TcpStream, reply: &Reply) {
-    let Reply { status, header, body } = reply;
-    let body = body.to_string();
-    let head = format!("{header}content-length: {}\r\nconnection: close", body.len());
-    // The client may have given up waiting.
-    write!(stream, "HTTP/1.1 {status} Scripted\r\n{head}\r\n\r\n{body}").ok();
+fn parsed(request: &str) -> Received {
+    let (head, body) = request.split_once("\r\n\r\n").unwrap();
+    let fields = head.lines().skip(1).map(|line| line.split_once(':').unwrap());
+    Received {
+        path: target(request).to_string(),
+        headers: fields.map(|(name, value)| (name.to_lowercase(), value.trim().into())).collect(),
+        body: serde_json::from_str(body).unwrap(),
+    }
 }

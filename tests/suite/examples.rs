@@ -1,4 +1,4 @@
-//! The programs in `examples/` and in the tour. `cases` runs each `examples/NAME.expect`.
+//! The programs in `examples/` and in the manual. `cases` runs each `examples/NAME.expect`.
 
 use std::fs;
 
@@ -49,6 +49,14 @@ fn the_cheat_sheet_s_program_is_sound() {
     assert_eq!(folder.renyi(&["check", "shop.ry"]).exits(0).stdout, "");
     folder.renyi(&["test", "shop.ry"]).exits(0).shows("2 passed");
     folder.renyi(&["format", "--check", "shop.ry"]).exits(0);
+    folder.renyi(&["run", "shop.ry"]).exits(0).shows("total");
+}
+
+#[test]
+fn the_program_on_the_rebis_page_runs() {
+    let page = fs::read_to_string(repository("docs/rebis.md")).unwrap();
+    let folder = Folder::with(&[("shout.ry", blocks(&page, "renyi")[0])]);
+    folder.renyi(&["run", "shout.ry"]).exits(0).shows("HELLO!");
 }
 
 #[test]

@@ -1,39 +1,19 @@
 //! `std.http`, against servers that each test starts on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Barrier};
+use std::sync::Barrier;
 use std::thread;
 
+use crate::loopback::{self, read_message};
 use crate::support::{Folder, Run, finish};
 
 const CLIENT: &str = include_str!("../programs/client.ry");
 
-/// Gives the port of a server that answers each request, in lower case, with those raw bytes.
+/// The port of a server whose script sees each request in lower case.
 fn serve(answer: impl Fn(&str) -> String + Send + Sync + 'static) -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, answer) = (listener.local_addr().unwrap().port(), Arc::new(answer));
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let answer = answer.clone();
-            thread::spawn(move || {
-                let request = read_message(&mut BufReader::new(&stream)).to_lowercase();
-                stream.write_all(answer(&request).as_bytes())
-            });
-        }
-    });
-    port
-}
-
-/// A request or a response, whose body has a `content-length`.
-pub fn read_message(stream: &mut BufReader<&TcpStream>) -> String {
-    let mut message = String::new();
-    while !message.ends_with("\r\n\r\n") && stream.read_line(&mut message).unwrap() > 0 {}
-    let head = message.to_lowercase();
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    stream.take(length.unwrap_or(0)).read_to_string(&mut message).unwrap();
-    message
+    loopback::serve(move |request| answer(&request.to_lowercase()))
 }
 
 fn ok(body: &str) -> String {
@@ -45,7 +25,7 @@ fn ok(body: &str) -> String {
 
 /// Redirects `/STATUS/LOCATION`, and echoes any other request.
 fn echo(request: &str) -> String {
-    match request.split(' ').nth(1).unwrap()[1..].split_once('/') {
+    match loopback::target(request)[1..].split_once('/') {
         Some((status, location)) if status.starts_with("30") => {
             format!("HTTP/1.1 {status} Moved\r\nlocation: {location}\r\ncontent-length: 0\r\n\r\n")
         }

@@ -14,6 +14,7 @@ mod format;
 mod http;
 mod index;
 mod library;
+mod loopback;
 mod lsp;
 mod mcp;
 mod modules;

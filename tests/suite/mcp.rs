@@ -147,14 +147,3 @@ fn the_toolchains_tools_answer() {
         ],
     );
 }
-
-#[test]
-fn the_programs_on_the_pages_for_agents_and_rebis_run() {
-    for (page, file, output) in
-        [("cheat-sheet", "shop.ry", "total"), ("rebis", "shout.ry", "HELLO!")]
-    {
-        let text = fs::read_to_string(repository(&format!("docs/{page}.md"))).unwrap();
-        let program = text.split("```renyi\n").nth(1).unwrap().split("```").next().unwrap();
-        Folder::with(&[(file, program)]).renyi(&["run", file]).exits(0).shows(output);
-    }
-}

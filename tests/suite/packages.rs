@@ -1,11 +1,9 @@
 //! Publishing, adding and updating packages, through a directory and through a server.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::PathBuf;
-use std::thread;
 
+use crate::loopback::{response, serve, target};
 use crate::support::{Folder, Run, files_below, finish, renyi};
 
 const QUIET: &str = "public function greet(name: Text) returns Text
@@ -98,21 +96,13 @@ impl World {
 
     /// Serves the registry on loopback, and points `app` at it.
     fn serve(&self) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        self.use_registry(&format!("http://{}", listener.local_addr().unwrap()));
         let root = self.0.path().join("registry");
-        thread::spawn(move || {
-            for stream in listener.incoming() {
-                let mut stream = stream.unwrap();
-                let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-                let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-                let file = fs::read(root.join(&head[0].split(' ').nth(1).unwrap()[1..]));
-                let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
-                let fields = format!("content-length: {}\r\nconnection: close", body.len());
-                write!(stream, "HTTP/1.1 {status} Answer\r\n{fields}\r\n\r\n").unwrap();
-                stream.write_all(&body).unwrap();
-            }
-        });
+        let port =
+            serve(move |request| match fs::read_to_string(root.join(&target(request)[1..])) {
+                Ok(body) => response(200, "", &body),
+                Err(_) => response(404, "", ""),
+            });
+        self.use_registry(&format!("http://127.0.0.1:{port}"));
     }
 }
 

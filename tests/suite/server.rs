@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::http::read_message;
+use crate::loopback::read_message;
 use crate::support::{self, Folder, free_port, repository};
 
 const SERVICE: &str = include_str!("../programs/service.ry");
