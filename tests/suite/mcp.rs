@@ -110,6 +110,7 @@ fn a_tool_runs_under_its_own_grant_and_cannot_break_the_stream() {
 fn the_toolchains_tools_answer() {
     let folder = project();
     folder.write("app/map.json", folder.renyi(&["index", "--json", "app"]).stdout);
+    std::os::unix::fs::symlink("..", folder.path().join("app/above")).unwrap();
     let unused = "module draft\n  purpose: Try.\nfunction go(size: Integer)\nend\n";
     assert_calls(
         &folder,
@@ -134,6 +135,7 @@ fn the_toolchains_tools_answer() {
             ("check", json!({"source": unused}), false, "unused-binding"),
             ("check", json!({"path": "shop.ry"}), false, "[]"),
             ("check", json!({"path": "../secret.txt"}), true, "outside the served directory"),
+            ("check", json!({"path": "above/secret.txt"}), true, "is a symbolic link"),
             ("format", json!({"source": unused}), false, "Try.\n\nfunction"),
             ("format", json!({"source": "module ("}), true, "error ["),
             ("run_tests", json!({"path": "shop.ry"}), false, "1 passed, 0 failed"),

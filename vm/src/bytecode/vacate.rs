@@ -1,6 +1,8 @@
 //! Lets an item of a list or a map be updated in place on its way back to where it came from:
 //!
-//!     change grid to grid.with_at(index: row, item: line.with_at(index: column, item: 1))
+//! ```text
+//! change grid to grid.with_at(index: row, item: line.with_at(index: column, item: 1))
+//! ```
 //!
 //! `grid` still holds `line`, which would have to be copied. So before the inner update, a
 //! `Routine::Vacate` empties the place that is about to be overwritten, if `grid` is held once.
