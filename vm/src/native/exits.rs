@@ -11,7 +11,9 @@ use crate::runtime::slots;
 
 /// Each exit's block, its note, and the registers that it saves.
 #[derive(Default)]
-pub struct Exits(Vec<(Block, u64, Vec<(Reg, Value)>)>);
+pub struct Exits(Vec<(Block, u64, Vec<Save>)>);
+
+type Save = (Reg, Value);
 
 impl Translator<'_, '_> {
     /// A block that leaves at the current instruction, with the registers as they are now.
@@ -103,7 +105,7 @@ impl Translator<'_, '_> {
 }
 
 struct Node {
-    save: Option<(Reg, Value)>,
+    save: Option<Save>,
     parent: usize,
     users: u32,
     block: Option<Block>,

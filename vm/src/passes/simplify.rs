@@ -322,10 +322,11 @@ impl Simplifier<'_> {
         let mut facts = self.facts.clone();
         let end = block.end();
         match (&end.op, end.args.first().and_then(|arg| arg.reg())) {
-            (Op::Branch(Test::Same), Some(reg)) if position == 0 => {
-                if self.body.word(end.args[1]).is_some_and(|word| word != Word::FAILED) {
-                    facts.push(Fact::Copy(reg, end.args[1]));
-                }
+            (Op::Branch(Test::Same), Some(reg))
+                if position == 0
+                    && self.body.word(end.args[1]).is_some_and(|word| word != Word::FAILED) =>
+            {
+                facts.push(Fact::Copy(reg, end.args[1]));
             }
             (Op::Switch { variants, .. }, Some(reg)) if position < variants.len() => {
                 facts.push(Fact::Variant(reg, variants[position].0));

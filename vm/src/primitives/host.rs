@@ -90,7 +90,7 @@ fn runnable(loaded: Loaded, is_cached: bool) -> Value {
 }
 
 fn resource<T: Resource>(value: Ref<'_>) -> Result<&T, Crash> {
-    value.resource_of().ok_or_else(|| Crash("this value was not made by `std.host`"))
+    value.resource_of().ok_or(Crash("this value was not made by `std.host`"))
 }
 
 fn host_error(detail: impl ToString) -> Fault {

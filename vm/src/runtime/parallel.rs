@@ -33,12 +33,15 @@ const FIRST_COPY: Duration = Duration::from_micros(30);
 /// A machine's workers, and what it has learnt of its tasks.
 #[derive(Default)]
 pub struct Crew {
-    workers: Option<Vec<Sender<(Arc<Job>, Sender<Flat>)>>>,
+    workers: Option<Vec<Sender<Order>>>,
     /// The time that an item of each task took lately.
     paces: HashMap<FunctionId, Duration>,
     /// The job that this machine is working on, and the item.
     current: Option<(Arc<Job>, usize)>,
 }
+
+/// A job, and where to send the results.
+type Order = (Arc<Job>, Sender<Flat>);
 
 struct Job {
     task: FunctionId,
@@ -212,7 +215,7 @@ impl Job {
 }
 
 /// A worker for each further core. They end with the machine that holds their senders.
-fn hire(engine: &Arc<Engine>, options: Options) -> Vec<Sender<(Arc<Job>, Sender<Flat>)>> {
+fn hire(engine: &Arc<Engine>, options: Options) -> Vec<Sender<Order>> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let start = |_| {
         let (engine, (sender, jobs)) = (engine.clone(), channel());
@@ -222,7 +225,7 @@ fn hire(engine: &Arc<Engine>, options: Options) -> Vec<Sender<(Arc<Job>, Sender<
     (1..cores).filter_map(start).collect()
 }
 
-fn serve(mut machine: Machine, jobs: &Receiver<(Arc<Job>, Sender<Flat>)>) {
+fn serve(mut machine: Machine, jobs: &Receiver<Order>) {
     for (job, reply) in jobs.iter().filter(|(job, _)| job.next.load(SeqCst) < job.end) {
         // SAFETY: the word is owned.
         let input = unsafe { Value::new(job.input.rebuild(), false) };
