@@ -51,6 +51,13 @@ fn sends_what_it_is_given() {
 }
 
 #[test]
+fn a_header_may_hold_any_letter() {
+    let folder = Folder::with(&[("client.ry", &CLIENT.replace("kept", "café"))]);
+    let url = format!("http://127.0.0.1:{}/", serve(echo));
+    fetch_with(&folder, &["run"], "get", &url).shows("x-note: café");
+}
+
+#[test]
 fn a_line_break_in_a_header_is_refused() {
     let folder = Folder::with(&[("client.ry", CLIENT)]);
     let url = format!("http://127.0.0.1:{}/", serve(echo));

@@ -92,6 +92,7 @@ fn bad_requests_do_not_reach_the_handler() {
 fn a_split_header_or_a_guarded_answer_becomes_500() {
     let service = Service::start();
     assert!(service.get("/header?value=fine").contains("x-value: fine\r\n"));
+    assert!(service.get("/header?value=caf%c3%a9").contains("x-value: café\r\n"));
     for target in ["/header?value=a%0d%0aSet-Cookie:+swordfish", "/secret"] {
         let answer = service.get(target);
         assert_status(&answer, 500);

@@ -10,7 +10,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
-use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::{Errno, Result};
 
 /// As many links as Linux follows in one path.
@@ -86,7 +86,18 @@ impl Place {
         walk.real.extend(walk.rest);
         let location = Location { real: Some(walk.real), ..Location::new(given) };
         let directory = walk.entered.pop().or(walk.leapt);
-        Place { location, directory, rest, obstacle: walk.obstacle }
+        let mut place = Place { location, directory, rest, obstacle: walk.obstacle };
+        // The walk drops a last separator, by which the system asks for a directory.
+        let is_file = |status: Stat| !FileType::from_raw_mode(status.st_mode).is_dir();
+        if (given.ends_with('/') || given.ends_with("/.")) && place.status().is_ok_and(is_file) {
+            place.obstacle = Some(Errno::NOTDIR);
+        }
+        place
+    }
+
+    pub fn try_clone(&self) -> std::io::Result<Place> {
+        let directory = self.directory.as_ref().map(OwnedFd::try_clone).transpose()?;
+        Ok(Place { location: self.location.clone(), directory, rest: self.rest.clone(), ..*self })
     }
 
     pub fn is_walked(&self) -> bool {

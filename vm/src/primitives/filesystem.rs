@@ -8,7 +8,7 @@ use super::{Answer, Fault, Group, path};
 use crate::effects::capability::{Kinds, Touch};
 use crate::effects::outside::files;
 use crate::effects::place::{LastLink, Place};
-use crate::effects::{Gate, flush};
+use crate::effects::{Gate, flush, waits};
 use crate::value::{Bytes, List, Value};
 
 pub static GROUP: Group = primitives! {
@@ -83,12 +83,32 @@ fn decoded(content: Vec<u8>) -> io::Result<String> {
     String::from_utf8(content).map_err(|_| ErrorKind::InvalidData.into())
 }
 
+/// Reads all of a file. A stream is waited for as a request is, so that tasks and deadlines go on.
+fn read_whole<T: Into<Value>>(
+    mut gate: Gate,
+    path: &str,
+    convert: fn(Vec<u8>) -> io::Result<T>,
+) -> Answer<Value> {
+    let place = gate.locate(path, Kinds::READ, LastLink::Follow);
+    gate.pass(&[Touch::path(Kinds::READ, &place.location)], |gate| {
+        let may_wait =
+            place.is_kernel_file() || !waits::is_alone(gate.machine) && files::is_stream(&place);
+        let content = if may_wait {
+            let copy = place.try_clone();
+            waits::blocking(gate.machine, move || files::read(&copy?))?
+        } else {
+            files::read(&place)
+        };
+        content.and_then(convert).map_err(|error| failure(path, error))
+    })
+}
+
 fn read_text(gate: Gate, path: &str) -> Answer<Value> {
-    reading(gate, path, |place| decoded(files::read(place)?))
+    read_whole(gate, path, decoded)
 }
 
 fn read_bytes(gate: Gate, path: &str) -> Answer<Value> {
-    reading(gate, path, |place| files::read(place).map(Bytes::from))
+    read_whole(gate, path, |content| Ok(Bytes::from(content)))
 }
 
 fn read_lines(gate: Gate, path: &str, position: i64) -> Answer<Value> {

@@ -151,7 +151,7 @@ fn response(answer: Ref) -> Result<Response, &'static str> {
     for (name, value) in answer.field(1).entries().iter() {
         let name = HeaderName::from_bytes(name.text().as_bytes())
             .map_err(|_| "has an invalid header name")?;
-        let value = HeaderValue::from_str(&value.text())
+        let value = HeaderValue::from_bytes(value.text().as_bytes())
             .map_err(|_| "has a line break or another control character in a header")?;
         if name != CONTENT_LENGTH && name != TRANSFER_ENCODING {
             headers.try_append(name, value).map_err(|_| "has too many headers")?;

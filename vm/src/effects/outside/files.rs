@@ -29,6 +29,11 @@ pub fn open(place: &Place) -> io::Result<(File, Stat)> {
     Ok((file.into(), status))
 }
 
+/// Whether reading may wait for someone else, as from a pipe or a terminal.
+pub fn is_stream(place: &Place) -> bool {
+    place.status().is_ok_and(|it| matches!(kind(&it), FileType::Fifo | FileType::CharacterDevice))
+}
+
 pub fn read(place: &Place) -> io::Result<Vec<u8>> {
     let (file, status) = open(place)?;
     let mut content = Vec::new();
@@ -165,6 +170,13 @@ pub fn copy((mut source, status): (File, Stat), target: &Place) -> io::Result<()
 /// A file that has to cross file systems is copied, then removed.
 pub fn rename(source: &Place, target: &Place) -> io::Result<()> {
     let (from, to) = (source.entry()?, target.entry()?);
+    if let (Ok(link), Ok(old)) = (link_status(source), link_status(target))
+        && kind(&link) == FileType::Symlink
+        && let Ok(end) = fs::statat(from.0, from.1, AtFlags::empty())
+        && (end.st_dev, end.st_ino) == (old.st_dev, old.st_ino)
+    {
+        return Err(io::Error::other("the source is a link to this file, which would be lost"));
+    }
     match fs::renameat(from.0, from.1, to.0, to.1) {
         Err(Errno::XDEV) if kind(&link_status(source)?) == FileType::RegularFile => {
             copy(open(source)?, target).and_then(|()| remove(source))

@@ -175,7 +175,7 @@ impl Request {
                 return Err("the `host` header is set by the URL");
             }
             if !is_among(name, &["content-length", "transfer-encoding"]) {
-                head = head.header(name, value);
+                head = head.header(name, value.as_bytes());
             }
         }
         head.body(()).map_err(|error| match error {

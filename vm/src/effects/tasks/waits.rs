@@ -136,6 +136,12 @@ pub fn after(length: Duration) -> Until {
     Instant::now().checked_add(length).map_or(Until::Woken, Until::Time)
 }
 
+/// Whether the thread may block: no other task, deadline or signal would be kept waiting.
+pub fn is_alone(machine: &Machine) -> bool {
+    let Tasks { current, signals, .. } = &machine.effects.tasks;
+    current.seat.is_none() && current.deadline.is_none() && signals.is_none()
+}
+
 /// Makes a blocking call with plain data, while the other tasks go on. When the task is stopped
 /// first, the call is left to end by itself.
 pub fn blocking<T: Send + 'static>(
@@ -152,9 +158,7 @@ pub fn blocking_until<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> Outcome<Option<T>> {
     crate::effects::flush(machine)?;
-    let Tasks { current, signals, .. } = &machine.effects.tasks;
-    let is_alone = current.seat.is_none() && current.deadline.is_none() && signals.is_none();
-    if until == Until::Woken && is_alone {
+    if until == Until::Woken && is_alone(machine) {
         return Ok(Some(call()));
     }
     let ((sender, receiver), waker) = (mpsc::sync_channel(1), waker(machine));
