@@ -3,6 +3,7 @@
 
 use std::mem::take;
 
+use super::purity::CONCURRENTLY;
 use crate::bytecode::{Kind, Program};
 use crate::ir::{Body, Instr, Op, Operand, Reg, Register};
 use crate::machine::Origins;
@@ -53,11 +54,11 @@ impl Tracker<'_> {
         if is_call || op == Op::Catch {
             let result = self.body.add_register(Register::PLAIN);
             self.read(result, Origins::RESULT);
-            // Code and the gate say what their result carries; a pure primitive only adds to it.
+            // Code, tasks and the gate say what their result carries; a pure primitive adds to it.
             let is_pure = callee.is_some_and(|it| {
                 it.needs.is_empty()
                     && matches!(it.kind, Kind::Primitive { .. } | Kind::Routine(_))
-                    && it.name != WITH_ORIGINS
+                    && ![WITH_ORIGINS, CONCURRENTLY].contains(&&*it.name)
             });
             mask = if is_pure { self.both(mask, result.into()) } else { result.into() };
             if is_pure {

@@ -51,6 +51,7 @@ fn concurrently(call: Call, task: Ref, shared: Ref, items: Items, within: Ref) -
         origins: Origins::passing(machine.origins.of_argument(1) | machine.origins.of_argument(2)),
         results: RefCell::new(Results { outcomes, way_out: None, origins: 0 }),
     });
+    let limit_origins = machine.origins.of_argument(3);
     let work = |machine: &mut Machine| run_all(machine, &block, items);
     let finished = match within.present() {
         None => work(machine).map(Some)?,
@@ -60,7 +61,7 @@ fn concurrently(call: Call, task: Ref, shared: Ref, items: Items, within: Ref) -
         }
     };
     let mut results = block.results.borrow_mut();
-    machine.origins.result = finished.map_or(0, |()| results.origins);
+    machine.origins.result = finished.map_or(limit_origins, |()| results.origins);
     match (finished, results.way_out.take()) {
         (None, _) => Err(super::Fault::Failure(Value::record([within.owned()]))),
         (_, Some(way_out)) => Ok(List::from_iter([way_out]).into()),
