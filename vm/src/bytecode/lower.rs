@@ -72,6 +72,7 @@ impl<'a> Lowering<'a> {
         match liveness.0[0].iter().find(|entry| entry.0 >= self.body.parameters) {
             Some((reg, _)) => Err(format!("register {reg} may be read before it is written")),
             None => {
+                super::first_entry::list_first_entries(&mut self.body, self.linker, self.types);
                 super::vacate::vacate_places(&mut self.body, self.linker, self.types);
                 Ok(self.body)
             }

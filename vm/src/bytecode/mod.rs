@@ -1,5 +1,6 @@
 //! The bytecode of `compiler/bytecode.ry`: its format, the loader and the verifier.
 
+mod first_entry;
 mod format;
 mod link;
 mod load;

@@ -100,6 +100,8 @@ pub enum Routine {
     /// (list or map, index or key): consumes the collection and gives it back, with that place
     /// emptied if it is held once. Nothing may read the place before it is overwritten.
     Vacate,
+    /// (map or set): one with only its first entry.
+    FirstEntry,
     /// (failure): whether it belongs to this member of an error union.
     IsMember(TypeId),
 }

@@ -32,9 +32,14 @@ pub unsafe fn join_scalars(parts: &[Word], owns_first: bool) -> Result<Word, Cra
     let Some(first) = parts.get(0).filter(|&first| is_worth_extending(first)) else {
         return Text::concatenated(parts).map(Text::into_word);
     };
+    let mut text: Text = owned.unwrap_or_else(|| first.owned()).cast();
+    let taken = 1 + parts.words()[1..].iter().take_while(|&&part| text.try_push(part)).count();
+    if taken == parts.len() {
+        return Ok(text.into_word());
+    }
     let mut draft = Draft::new();
-    draft.put_scalars(parts.part(1..parts.len()))?;
-    extend(owned.unwrap_or_else(|| first.owned()), &draft)
+    draft.put_scalars(parts.part(taken..parts.len()))?;
+    extend(text.into(), &draft)
 }
 
 /// The texts of the parts, one after another. The first is consumed if `owns_first` says so, and

@@ -15,7 +15,7 @@ pub(super) static BYTES: Group = primitives! {
     "is_empty" "(Bytes) Boolean" => <[u8]>::is_empty,
     "to_text" "(Bytes) Text ! InvalidEncoding" => to_text,
     "to_base64" "(Bytes) Text" => to_base64,
-    "sha256" "(Bytes) Text" => |bytes: &[u8]| format!("{:x}", Sha256::digest(bytes)),
+    "sha256" "(Bytes) Text" => sha256,
     "at" "(Bytes, Integer) Integer?" =>
         |bytes: &[u8], index: Saturated| bytes.get(index.0 as usize).map(|&byte| i64::from(byte)),
     "slice" "(Bytes, Integer, Integer) Bytes" =>
@@ -37,6 +37,14 @@ pub(super) fn invalid_encoding(detail: impl ToString) -> Fault {
 
 fn to_text(bytes: &[u8]) -> Answer<Text> {
     str::from_utf8(bytes).map(Text::new).map_err(invalid_encoding)
+}
+
+fn sha256(bytes: &[u8]) -> Text {
+    let digest = Sha256::digest(bytes);
+    let digits: [u8; 64] = std::array::from_fn(|index| {
+        b"0123456789abcdef"[usize::from(digest[index / 2] >> (4 - index % 2 * 4) & 15)]
+    });
+    Text::new(str::from_utf8(&digits).expect("digits are ASCII"))
 }
 
 fn to_integers(bytes: &[u8]) -> Result<List, Crash> {

@@ -33,7 +33,7 @@ pub(super) static LIST: Group = primitives! {
     "sorted" "(List<A>) List<A>" => sorted,
     "largest" "(List<A>) A?" => |call, items| extreme(call, items, Ordering::Greater),
     "smallest" "(List<A>) A?" => |call, items| extreme(call, items, Ordering::Less),
-    "distinct" "(List<A>) List<A>" => |items: Items| List::of(to_set(items).keys(), items.is_raw()),
+    "distinct" "(List<A>) List<A>" => distinct,
     "to_set" "(List<A>) Set<A>" => to_set,
     "to_list" "(List<A>) List<A>" => |list: List| list,
     "run_of" "(List<A>, Set<A>, Integer, Integer) Integer" => run::<true>,
@@ -166,8 +166,15 @@ fn extreme(call: Call<'_>, items: Items<'_>, beyond: Ordering) -> Outcome<Option
         return Ok(best.and_then(|bits| Value::plain(Word(bits ^ flip))));
     }
     let Some(mut best) = items.get(0) else { return Ok(None) };
+    let entry = &call.types()[id];
+    let are_floats = entry.compare.is_none() && matches!(entry.shape, Shape::Float);
     for item in items.iter().skip(1) {
-        if compare_values(call.machine, id, item, best)? == beyond {
+        let ordering = if are_floats {
+            item.float().partial_cmp(&best.float())
+        } else {
+            Some(compare_values(call.machine, id, item, best)?)
+        };
+        if ordering == Some(beyond) {
             best = item;
         }
     }
@@ -175,10 +182,20 @@ fn extreme(call: Call<'_>, items: Items<'_>, beyond: Ordering) -> Outcome<Option
 }
 
 fn to_set(items: Items<'_>) -> Map {
+    set_of(items, 64)
+}
+
+/// The set is dropped at once, so spare room in it costs nothing.
+fn distinct(items: Items<'_>) -> List {
+    List::of(set_of(items, 1 << 14).keys(), items.is_raw())
+}
+
+/// A set that starts with room for at most so many of the items.
+fn set_of(items: Items<'_>, room: usize) -> Map {
     /// If this many first items all differ, the rest probably do too.
     const SAMPLE: usize = 1024;
     let mut set = Map::new_set(items.is_raw());
-    set.reserve(items.len().min(SAMPLE / 16));
+    set.reserve(items.len().min(room));
     for (index, item) in items.iter().enumerate() {
         if index == SAMPLE && set.len() == SAMPLE {
             set.reserve(items.len() - SAMPLE);

@@ -70,6 +70,7 @@ mod random;
 mod range;
 mod regex;
 mod runtime;
+mod search;
 mod server;
 pub mod signature;
 pub mod sqlite;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::list::bounds;
+use super::search::{each_piece, find};
 use super::{Answer, Fault, Group, Saturated, regex};
 use crate::operations::parse_float;
 use crate::value::{Bytes, Crash, Decimal, Draft, Integer, List, Text, Value, check_size, is_same};
@@ -14,11 +15,11 @@ pub(super) static TEXT: Group = primitives! {
     layout "InvalidNumber" is "(Text)";
     "length" "(Text) Integer" => Text::characters,
     "is_empty" "(Text) Boolean" => str::is_empty,
-    "trim" "(Text) Text" => |text: Text| keep(text, str::trim),
+    "trim" "(Text) Text" => trim,
     "trim_start" "(Text) Text" => |text: Text| keep(text, str::trim_start),
     "trim_end" "(Text) Text" => |text: Text| keep(text, str::trim_end),
-    "to_lower" "(Text) Text" => |text: &Text| recase(text, str::make_ascii_lowercase, str::to_lowercase),
-    "to_upper" "(Text) Text" => |text: &Text| recase(text, str::make_ascii_uppercase, str::to_uppercase),
+    "to_lower" "(Text) Text" => |text: &Text| text.ascii_lower().unwrap_or_else(|| text.to_lowercase().into()),
+    "to_upper" "(Text) Text" => |text: &Text| text.ascii_upper().unwrap_or_else(|| text.to_uppercase().into()),
     "split" "(Text, Text) List<Text>" => split,
     "lines" "(Text) List<Text>" => lines,
     "characters" "(Text) List<Text>" => characters,
@@ -49,8 +50,8 @@ pub(super) static TEXT: Group = primitives! {
     "words" "(Text) List<Text>" => words,
 };
 
-/// Below this length, looking at each place is faster than preparing a search.
-const SHORT_SEARCH: usize = 24;
+/// A shorter text is not expected to split into many pieces.
+const FEW_PIECES: usize = 24;
 
 /// Where a part of a text lies within it.
 #[inline]
@@ -66,14 +67,12 @@ fn keep(text: Text, part: impl Fn(&str) -> &str) -> Text {
 }
 
 #[inline]
-fn recase(text: &Text, ascii: impl Fn(&mut str), unicode: impl Fn(&str) -> String) -> Text {
-    if !text.is_ascii() {
-        return unicode(text).into();
+fn trim(text: Text) -> Text {
+    let is_kept = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+    if is_kept(text.as_bytes().first()) && is_kept(text.as_bytes().last()) {
+        return text;
     }
-    let mut draft = Draft::new();
-    draft.put(text);
-    ascii(&mut draft);
-    draft.into()
+    keep(text, str::trim)
 }
 
 fn starts_with(text: &str, prefix: &str) -> bool {
@@ -85,67 +84,11 @@ fn ends_with(text: &str, suffix: &str) -> bool {
     is_same(&text.as_bytes()[start..], suffix.as_bytes())
 }
 
-/// The offset of the first occurrence.
-#[inline]
-fn find(text: &str, part: &str) -> Option<usize> {
-    let (text, part) = (text.as_bytes(), part.as_bytes());
-    match part {
-        [] => Some(0),
-        [byte] if text.len() < SHORT_SEARCH => text.iter().position(|it| it == byte),
-        [byte] => memchr::memchr(*byte, text),
-        [first, ..] if text.len() < SHORT_SEARCH => {
-            text.windows(part.len()).position(|it| it[0] == *first && is_same(it, part))
-        }
-        _ => memmem::find(text, part),
-    }
-}
-
-/// Visits the pieces between the occurrences of a separator that is not empty.
-#[inline]
-fn each_piece(text: &str, separator: &str, mut visit: impl FnMut(Range<usize>)) {
-    let mut start = 0;
-    let mut found = |offset: usize| {
-        visit(start..offset);
-        start = offset + separator.len();
-    };
-    match *separator.as_bytes() {
-        [byte] => each_offset(text.as_bytes(), byte, found),
-        _ if text.len() < SHORT_SEARCH => {
-            let mut searched = 0;
-            while let Some(offset) = find(&text[searched..], separator) {
-                found(searched + offset);
-                searched += offset + separator.len();
-            }
-        }
-        _ => memmem::find_iter(text.as_bytes(), separator).for_each(found),
-    }
-    visit(start..text.len());
-}
-
-/// Finds a byte eight at a time. Separators lie close together, where `memchr` would start anew
-/// for each.
-#[inline]
-fn each_offset(bytes: &[u8], wanted: u8, mut visit: impl FnMut(usize)) {
-    const LOW: u64 = u64::from_ne_bytes([0x7F; 8]);
-    let (chunks, rest) = bytes.as_chunks();
-    for (index, chunk) in chunks.iter().enumerate() {
-        let difference = u64::from_le_bytes(*chunk) ^ u64::from_ne_bytes([wanted; 8]);
-        // The top bit of each byte that is zero.
-        let mut hits = !(((difference & LOW) + LOW) | difference | LOW);
-        while hits != 0 {
-            visit(index * 8 + hits.trailing_zeros() as usize / 8);
-            hits &= hits - 1;
-        }
-    }
-    let offsets = bytes.len() - rest.len()..bytes.len();
-    offsets.filter(|&offset| bytes[offset] == wanted).for_each(visit);
-}
-
 fn split(text: &Text, separator: &str) -> Result<List, Crash> {
     if separator.is_empty() {
         return characters(text);
     }
-    let mut pieces = List::with_capacity(if text.len() < SHORT_SEARCH { 0 } else { 12 }, false);
+    let mut pieces = List::with_capacity(if text.len() < FEW_PIECES { 0 } else { 12 }, false);
     each_piece(text, separator, |piece| pieces.push(text.copy_of(piece)));
     Ok(pieces)
 }
@@ -176,6 +119,11 @@ fn replace(text: Text, old: &str, new: &str) -> Result<Text, Crash> {
     if old.is_empty() || find(&text, old).is_none() {
         return Ok(text);
     }
+    if let (&[old], &[new]) = (old.as_bytes(), new.as_bytes())
+        && let Some(replaced) = text.ascii_replaced(old, new)
+    {
+        return Ok(replaced);
+    }
     if check_size(text.len().saturating_mul(new.len().max(1))).is_err() {
         let times = memmem::find_iter(text.as_bytes(), old).count();
         check_size(text.len() - times * old.len() + times * new.len())?;
@@ -190,21 +138,24 @@ fn replace(text: Text, old: &str, new: &str) -> Result<Text, Crash> {
     Ok(draft.into())
 }
 
-/// The spaces that a text lacks, with room for the text too.
-fn padding(text: &Text, width: i64) -> Result<Draft, Crash> {
+/// The spaces that a text lacks.
+#[inline(always)]
+fn padding(text: &Text, width: i64) -> Result<Text, Crash> {
+    const SPACES: &str = "                                ";
     let missing = (width.max(0) as usize).saturating_sub(text.characters());
-    let mut draft = Draft::sized(missing + text.len())?;
-    draft.extend(std::iter::repeat_n(' ', missing));
-    Ok(draft)
+    match SPACES.get(..missing) {
+        Some(spaces) => Ok(Text::new(spaces)),
+        None => repeat(" ", missing as i64).map(Text::from),
+    }
 }
 
 fn pad_left(text: Text, width: i64) -> Result<Text, Crash> {
     if width <= text.characters() as i64 {
         return Ok(text);
     }
-    let mut draft = padding(&text, width)?;
-    draft.put(&text);
-    Ok(draft.into())
+    let mut padded = padding(&text, width)?;
+    padded.push_str(&text)?;
+    Ok(padded)
 }
 
 fn pad_right(mut text: Text, width: i64) -> Result<Text, Crash> {
@@ -215,6 +166,11 @@ fn pad_right(mut text: Text, width: i64) -> Result<Text, Crash> {
 fn repeat(text: &str, times: i64) -> Result<Draft, Crash> {
     let size = text.len().saturating_mul(times.max(0) as usize);
     let mut draft = Draft::sized(size)?;
+    if let &[byte] = text.as_bytes() {
+        // SAFETY: a text of one byte is ASCII.
+        unsafe { draft.as_mut_vec().resize(size, byte) };
+        return Ok(draft);
+    }
     draft.put(if size == 0 { "" } else { text });
     while draft.len() < size {
         let more = draft.len().min(size - draft.len());
@@ -253,10 +209,12 @@ fn words(text: &Text) -> List {
     text.split_whitespace().map(|word| text.copy_of(span(text, word))).collect()
 }
 
-fn reversed(text: &str) -> Draft {
-    let mut draft = Draft::new();
-    draft.extend(text.chars().rev());
-    draft
+fn reversed(text: &Text) -> Text {
+    text.ascii_reversed().unwrap_or_else(|| {
+        let mut draft = Draft::new();
+        draft.extend(text.chars().rev());
+        draft.into()
+    })
 }
 
 /// The value, or else a failure whose one field is the text that it was not read from.

@@ -49,6 +49,7 @@ fn fitted(result: Option<i64>) -> Result<i64, Crash> {
 }
 
 /// The days since 1970 of a date. A month or a day out of its range gives some other day.
+#[inline]
 fn day_number([year, month, day]: [i64; 3]) -> Option<i64> {
     let (month, day) = (month.clamp(1, 12), day.clamp(1, 31));
     let year = year.checked_sub(i64::from(month <= 2))?;
@@ -59,6 +60,7 @@ fn day_number([year, month, day]: [i64; 3]) -> Option<i64> {
 }
 
 /// The year, the month and the day that lie so many days after 1 January 1970.
+#[inline]
 fn civil(days: i64) -> [i64; 3] {
     let shifted = days.rem_euclid(ERA_DAYS) + EPOCH_DAYS;
     let (era, in_era) = (days.div_euclid(ERA_DAYS) + shifted / ERA_DAYS, shifted % ERA_DAYS);
@@ -75,7 +77,12 @@ fn days_of(date: Ref<'_>) -> Result<i64, Crash> {
 }
 
 fn date_at(days: i64) -> Value {
-    Value::record(civil(days).map(Value::from))
+    date_from(civil(days))
+}
+
+#[inline]
+fn date_from([year, month, day]: [i64; 3]) -> Value {
+    Value::record([year.into(), month.into(), day.into()])
 }
 
 /// The `Date` of an instant.
@@ -108,6 +115,7 @@ fn weekday(date: Ref<'_>) -> Result<Value, Crash> {
 }
 
 /// The numbers of a text that has a digit for each `0` of the shape, and its other characters.
+#[inline(always)]
 fn numbers<const N: usize>(text: &str, shape: &str) -> Option<[i64; N]> {
     let (mut numbers, mut index) = ([0; N], 0);
     for (byte, wanted) in text.bytes().zip(shape.bytes()) {
@@ -122,13 +130,14 @@ fn numbers<const N: usize>(text: &str, shape: &str) -> Option<[i64; N]> {
     (text.len() == shape.len()).then_some(numbers)
 }
 
-fn parse_day(text: &str) -> Option<i64> {
+#[inline]
+fn parse_day(text: &str) -> Option<[i64; 3]> {
     let date = numbers(text, "0000-00-00")?;
-    day_number(date).filter(|&days| civil(days) == date)
+    (matches!(date, [_, 1..=12, 1..=28]) || civil(day_number(date)?) == date).then_some(date)
 }
 
 pub(super) fn parse_date(text: &str) -> Option<Value> {
-    parse_day(text).map(date_at)
+    parse_day(text).map(date_from)
 }
 
 pub fn parse_instant(text: &str) -> Option<i64> {
@@ -139,13 +148,17 @@ pub fn parse_instant(text: &str) -> Option<i64> {
     let in_day = hours * HOUR + minutes * MINUTE + seconds * SECOND;
     let milliseconds = digits * 10i64.pow(3 - fraction.len() as u32);
     (hours < 24 && minutes < 60 && seconds < 60)
-        .then_some(parse_day(date)? * DAY + in_day + milliseconds)
+        .then_some(day_number(parse_day(date)?)? * DAY + in_day + milliseconds)
 }
 
 /// Appends a number with zeros before it, up to that many digits.
 #[inline(always)]
 fn write_padded(out: &mut Draft, before: &str, number: &Integer, digits: u32) {
     out.push_str(before);
+    if let Some(small) = number.small().filter(|it| (0..10i64.pow(digits)).contains(it)) {
+        let digit = |place| char::from(b'0' + (small as u32 / 10u32.pow(place) % 10) as u8);
+        return (0..digits).rev().for_each(|place| out.push(digit(place)));
+    }
     if number.is_negative() {
         out.push('-');
     }

@@ -174,6 +174,9 @@ fn routine_entry(routine: Routine, function: &Function, types: &Types) -> Entry 
             let place = Ref::new(arguments[1], types[function.parameters[1]].is_raw);
             Ok(vacated(arguments[0], is_list, place))
         }),
+        Routine::FirstEntry => entry!(|_machine, _, arguments| {
+            Ok(Ref::new(arguments[0], false).entries().first_alone().into_word())
+        }),
         Routine::IsMember(_) => entry!(|machine, function, arguments| {
             let Kind::Routine(Routine::IsMember(wanted)) = function.kind else { unreachable!() };
             let (raised, _) = open_failure(Ref::new(arguments[0], false));

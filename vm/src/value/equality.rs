@@ -17,20 +17,34 @@ pub(super) fn is_plain(value: Ref<'_>) -> bool {
 }
 
 /// The fields of a cell or the items of a list, if they are all plain, as those of most keys are.
-#[inline]
-fn plain_parts(value: Ref<'_>) -> Option<&[Word]> {
-    let parts = match value.header()? {
+#[inline(always)]
+pub(super) fn plain_parts(value: Ref<'_>) -> Option<&[Word]> {
+    parts(value).filter(|parts| parts.iter().all(|word| word.is_small() || word.is_short_text()))
+}
+
+/// The fields of a cell or the items of a list, unless one is raw.
+#[inline(always)]
+fn parts(value: Ref<'_>) -> Option<&[Word]> {
+    Some(match value.header()? {
         Header { tag: layout::LIST, .. } if !value.items().is_raw() => value.items().words(),
         Header { tag, counted, size, .. } if tag < layout::FAILURE && counted == size => {
             value.slots()
         }
         _ => return None,
-    };
-    parts.iter().all(|word| word.is_small() || word.is_short_text()).then_some(parts)
+    })
+}
+
+/// Whether `other` equals a value with these plain parts.
+#[inline(always)]
+pub(super) fn equal_to_plain(value: Ref<'_>, plain: &[Word], other: Ref<'_>) -> bool {
+    other.has_tag(value.variant() as u16)
+        && parts(other).is_some_and(|others| {
+            others.len() == plain.len() && shared_length(plain, others) == plain.len()
+        })
 }
 
 /// How many leading words two slices share. Whole blocks are compared by a vector loop.
-#[inline]
+#[inline(always)]
 fn shared_length(left: &[Word], right: &[Word]) -> usize {
     let blocks = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
     let is_alike = |(left, right): &(&[Word; 8], &[Word; 8])| {
@@ -64,7 +78,7 @@ impl<'a> Parts<'a> {
     }
 
     /// The next field or item, or the next value of a map with its key.
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<(Option<Ref<'a>>, Ref<'a>)> {
         match self {
             Parts::Fields { cell, next, size } => {
@@ -94,7 +108,7 @@ impl<'a> Parts<'a> {
 }
 
 /// Whether two values are equal, or `None` when that depends on their parts.
-#[inline]
+#[inline(always)]
 fn equal_outside(left: Ref<'_>, right: Ref<'_>) -> Option<bool> {
     if left.word() == right.word() {
         return Some(true);
@@ -127,7 +141,25 @@ fn equal_decimals(left: Ref<'_>, right: Ref<'_>) -> bool {
 
 #[inline]
 pub(super) fn equal(left: Ref<'_>, right: Ref<'_>) -> bool {
-    equal_outside(left, right).unwrap_or_else(|| equal_inside(left, right))
+    equal_outside(left, right).unwrap_or_else(|| equal_by_parts(left, right))
+}
+
+/// Most records are settled by their own fields, which needs no stack.
+#[inline(never)]
+fn equal_by_parts(left: Ref<'_>, right: Ref<'_>) -> bool {
+    if left.variant() >= usize::from(layout::FAILURE) {
+        return equal_inside(left, right);
+    }
+    for (slot, (own, other)) in left.slots().iter().zip(right.slots()).enumerate() {
+        if own != other {
+            match equal_outside(left.field(slot), right.field(slot)) {
+                Some(true) => {}
+                Some(false) => return false,
+                None => return equal_inside(left, right),
+            }
+        }
+    }
+    true
 }
 
 /// Compares the parts of two objects of one shape and size.
@@ -174,7 +206,7 @@ fn mix(state: u64, bits: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-#[inline]
+#[inline(always)]
 fn hash_text(text: &str, seed: u64) -> u64 {
     let mut hasher = FixedState::with_seed(seed).build_hasher();
     hasher.write(text.as_bytes());
@@ -250,19 +282,38 @@ fn hash_inside<'a>(value: Ref<'a>, mut parts: Parts<'a>, seed: u64) -> u64 {
 /// so that input cannot be prepared to collide. No order depends on it.
 #[inline(always)]
 pub(super) fn table_hash(key: Ref<'_>) -> u32 {
-    static ANCHOR: u8 = 0;
-    let seed = &raw const ANCHOR as u64;
-    let mixed = if is_plain(key) {
-        mix(seed, key.word().0)
+    if is_plain(key) {
+        table_hash_of_word(key.word())
     } else if key.has_tag(layout::TEXT) {
-        hash_text(&key.text(), seed)
-    } else if let Some(fields) = plain_parts(key) {
-        fields
-            .iter()
-            .fold(mix(seed, key.variant() as u64), |state, word| mix(state, word.0).rotate_left(5))
+        finished(hash_text(&key.text(), table_seed()))
+    } else if let Some(plain) = plain_parts(key) {
+        table_hash_of_plain(key, plain)
     } else {
-        hash(key, seed)
-    };
+        finished(hash(key, table_seed()))
+    }
+}
+
+/// `table_hash` of a plain key.
+#[inline(always)]
+pub(super) fn table_hash_of_word(key: Word) -> u32 {
+    finished(mix(table_seed(), key.0))
+}
+
+/// `table_hash` of a key with these plain parts.
+#[inline(always)]
+pub(super) fn table_hash_of_plain(key: Ref<'_>, plain: &[Word]) -> u32 {
+    let opening = mix(table_seed(), key.variant() as u64);
+    finished(plain.iter().fold(opening, |state, word| mix(state, word.0).rotate_left(5)))
+}
+
+#[inline(always)]
+fn table_seed() -> u64 {
+    static ANCHOR: u8 = 0;
+    &raw const ANCHOR as u64
+}
+
+#[inline(always)]
+fn finished(mixed: u64) -> u32 {
     (mixed.wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32) as u32
 }
 

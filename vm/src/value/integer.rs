@@ -124,8 +124,13 @@ impl Integer {
     }
 
     /// The nearest value of 64 bits.
-    #[inline]
+    #[inline(always)]
     pub fn saturated(&self) -> i64 {
+        self.small().unwrap_or_else(|| self.saturated_object())
+    }
+
+    #[cold]
+    fn saturated_object(&self) -> i64 {
         self.to_i64().unwrap_or_else(|_| if self.is_negative() { i64::MIN } else { i64::MAX })
     }
 
@@ -186,7 +191,9 @@ impl Integer {
     /// Has the sign of `self`.
     pub fn remainder(self, other: &Integer) -> Result<Integer, Crash> {
         other.check_divisor()?;
-        Ok(self.widely(other, Wide::remainder).unwrap_or_else(|| operate!(self % %= other)))
+        let by_word = || Some(short_remainder(self.digits()?, other.small()?).into());
+        let rest = self.widely(other, Wide::remainder).or_else(by_word);
+        Ok(rest.unwrap_or_else(|| operate!(self % %= other)))
     }
 
     fn check_divisor(&self) -> Result<(), Crash> {
@@ -194,13 +201,22 @@ impl Integer {
     }
 
     /// The exponent of an Integer or a Decimal power.
+    #[inline]
     pub fn as_exponent(&self) -> Result<u32, Crash> {
         let exponent = self.small().filter(|it| (0..=MAX_EXPONENT).contains(it));
         exponent.map(|it| it as u32).ok_or(Crash("an exponent must be between 0 and one million"))
     }
 
+    #[inline]
     pub fn power(&self, exponent: &Integer) -> Result<Integer, Crash> {
         let exponent = exponent.as_exponent()?;
+        match self.small().and_then(|base| base.checked_pow(exponent)) {
+            Some(result) => Ok(result.into()),
+            None => self.large_power(exponent),
+        }
+    }
+
+    fn large_power(&self, exponent: u32) -> Result<Integer, Crash> {
         if let Some(result) = self.to_i128().and_then(|base| base.checked_pow(exponent)) {
             return Ok(result.into());
         }
@@ -255,6 +271,19 @@ fn short_quotient(dividend: &BigInt, divisor: &BigInt) -> Option<i128> {
     let (top, bottom) = (leading(dividend)?, leading(divisor)?);
     let quotient = Some(top / bottom).filter(|&highest| highest == top / (bottom + 1))?;
     Some(if dividend.sign() == divisor.sign() { quotient } else { -quotient })
+}
+
+/// The remainder by a divisor of 63 bits, without the quotient and its division for each digit.
+fn short_remainder(dividend: &BigInt, divisor: i64) -> i64 {
+    let modulus = u128::from(divisor.unsigned_abs());
+    // What one and two places are worth. Both are below 2^62, so the sum below fits.
+    let one = ((1 << 64) % modulus) as u64;
+    let two = ((u128::from(one) << 64) % modulus) as u64;
+    let congruent = dividend.iter_u64_digits().rev().fold(0, |sum: u128, digit| {
+        (sum >> 64) * u128::from(two) + u128::from(sum as u64) * u128::from(one) + u128::from(digit)
+    });
+    let rest = (congruent % modulus) as i64;
+    if dividend.is_negative() { -rest } else { rest }
 }
 
 #[inline(never)]

@@ -1,5 +1,6 @@
 //! Texts made of parts. Texts, Integers and Decimals describe themselves, so they need no types.
 
+use super::text::copy_bytes;
 use super::{Crash, Draft, Handle, Items, Ref, Text, Word, check_size};
 
 /// With more parts than this, the result is measured first, so that it is allocated once.
@@ -78,7 +79,7 @@ impl Text {
                 Text::from_word(Word(bytes | (length as u64) << 5 | Word::TEXT_MARK))
             });
         }
-        let mut draft = draft_for(parts, 0)?;
+        let mut draft = draft_for(parts)?;
         // SAFETY: the word holds whole characters.
         unsafe { super::draft::put_word(&mut draft, bytes, length) };
         draft.put_scalars(parts.part(taken..parts.len()))?;
@@ -90,7 +91,10 @@ impl Text {
         let Some(first) = parts.get(0).filter(|_| !separator.is_empty()) else {
             return Text::concatenated(parts);
         };
-        let mut draft = draft_for(parts, separator.len())?;
+        if parts.len() > MANY_PARTS {
+            return many_separated(parts, separator);
+        }
+        let mut draft = Draft::new();
         draft.put_scalar(first)?;
         for part in parts.iter().skip(1) {
             draft.put_scalar(separator.view())?;
@@ -100,12 +104,46 @@ impl Text {
     }
 }
 
+/// Measures the result, and then writes it without further checks.
+fn many_separated(parts: Items<'_>, separator: &Text) -> Result<Text, Crash> {
+    let gaps = parts.len() - 1;
+    let (mut bytes, mut characters) = (gaps * separator.len(), gaps * separator.characters());
+    for part in parts.iter().map(Ref::text) {
+        (bytes, characters) = (bytes + part.len(), characters + part.characters());
+    }
+    let mut joined = Vec::<u8>::with_capacity(check_size(bytes)? + 8);
+    // SAFETY: there is room for the texts, which are whole characters, and for a word beyond.
+    unsafe {
+        let mut end = write_text(joined.as_mut_ptr(), &parts.at(0).text());
+        for part in parts.iter().skip(1) {
+            end = write_text(write_text(end, separator), &part.text());
+        }
+        joined.set_len(bytes);
+        Ok(Text::adopt(String::from_utf8_unchecked(joined), characters))
+    }
+}
+
+/// Gives the address after the text. A short one is written as a whole word.
 #[inline(always)]
-fn draft_for(parts: Items<'_>, between: usize) -> Result<Draft, Crash> {
+unsafe fn write_text(target: *mut u8, text: &Text) -> *mut u8 {
+    let word = text.view().word();
+    // SAFETY: the caller has room for the text, and for a word.
+    unsafe {
+        if word.is_short_text() {
+            target.cast::<[u8; 8]>().write(word.0.to_be_bytes());
+        } else {
+            copy_bytes(text.as_bytes(), target);
+        }
+        target.add(text.len())
+    }
+}
+
+#[inline(always)]
+fn draft_for(parts: Items<'_>) -> Result<Draft, Crash> {
     if parts.len() <= MANY_PARTS {
         return Ok(Draft::new());
     }
-    let size = |part: Ref<'_>| between + if Text::accepts(part) { part.text().len() } else { 0 };
+    let size = |part: Ref<'_>| if Text::accepts(part) { part.text().len() } else { 0 };
     // A whole word is written for the last part, however short it is.
     Draft::sized(parts.iter().map(size).sum::<usize>() + 8)
 }

@@ -7,7 +7,10 @@
 
 use std::ops::Deref;
 
-use super::equality::{equal, is_plain, table_hash};
+use super::equality::{
+    equal, equal_to_plain, is_plain, plain_parts, table_hash, table_hash_of_plain,
+    table_hash_of_word,
+};
 use super::handle::{Counted, confused};
 use super::object::{self, layout};
 use super::{Handle, Heap, Ref, Value, Word, is_same};
@@ -78,8 +81,14 @@ impl Entries {
 
     #[inline]
     fn key_at(&self, entry: usize) -> Ref<'_> {
+        self.view_key(self.words[entry << self.shift])
+    }
+
+    /// The word is one of the table's keys, or a tombstone.
+    #[inline]
+    fn view_key(&self, word: Word) -> Ref<'_> {
         // SAFETY: the table keeps its keys alive.
-        unsafe { Ref::new(self.words[entry << self.shift], self.raw_keys) }
+        unsafe { Ref::new(word, self.raw_keys) }
     }
 
     /// In a set, the key again.
@@ -131,6 +140,17 @@ impl Entries {
         self.iter().map(|(key, _)| key)
     }
 
+    /// A table of the same kind, with only the first entry.
+    pub fn first_alone(&self) -> Map {
+        let mut alone = Map::empty(self.shift, self.raw_keys, self.raw_values);
+        match self.next(&mut 0) {
+            Some((item, _)) if self.is_set() => _ = alone.add(item),
+            Some((key, value)) => alone.set(key, value.owned()),
+            None => {}
+        }
+        alone
+    }
+
     /// Visits each word that the table may hold a count of.
     #[inline]
     pub(super) fn each_counted(&self, mut visit: impl FnMut(Word)) {
@@ -145,33 +165,50 @@ impl Entries {
     #[inline(always)]
     fn probe(&self, key: Ref<'_>) -> Probe {
         if is_plain(key) {
-            self.probe_with(key, |other| other == key.word())
+            self.probe_with(|| table_hash_of_word(key.word()), |other| other == key.word())
+        } else if key.has_tag(layout::TEXT) {
+            self.probe_for_text(key)
         } else {
             self.probe_by_structure(key)
         }
     }
 
     #[inline(never)]
+    fn probe_for_text(&self, key: Ref<'_>) -> Probe {
+        let text = key.text();
+        self.probe_with(
+            #[inline(always)]
+            || table_hash(key),
+            #[inline(always)]
+            |word| {
+                let other = self.view_key(word);
+                word == key.word()
+                    || other.has_tag(layout::TEXT)
+                        && is_same(text.as_bytes(), other.text().as_bytes())
+            },
+        )
+    }
+
+    #[inline(never)]
     fn probe_by_structure(&self, key: Ref<'_>) -> Probe {
-        // SAFETY: the table keeps its keys alive.
-        let view = |other| unsafe { Ref::new(other, self.raw_keys) };
-        if key.has_tag(layout::TEXT) {
-            let text = key.text();
-            return self.probe_with(key, |other| {
-                view(other).has_tag(layout::TEXT)
-                    && is_same(text.as_bytes(), view(other).text().as_bytes())
-            });
-        }
-        self.probe_with(key, |other| other != TOMBSTONE && equal(key, view(other)))
+        let Some(plain) = plain_parts(key) else {
+            let is_key = |other| other != TOMBSTONE && equal(key, self.view_key(other));
+            return self.probe_with(|| table_hash(key), is_key);
+        };
+        self.probe_with(
+            || table_hash_of_plain(key, plain),
+            #[inline(always)]
+            |other| equal_to_plain(key, plain, self.view_key(other)),
+        )
     }
 
     #[inline(always)]
-    fn probe_with(&self, key: Ref<'_>, is_key: impl Fn(Word) -> bool) -> Probe {
+    fn probe_with(&self, hash: impl Fn() -> u32, is_key: impl Fn(Word) -> bool) -> Probe {
         if self.index.is_empty() {
             let entry = (0..self.used()).find(|&entry| is_key(self.words[entry << self.shift]));
             return Probe { entry, slot: 0, hash: 0 };
         }
-        let hash = table_hash(key);
+        let hash = hash();
         let mask = self.index.len() - 1;
         let mut slot = hash as usize & mask;
         loop {

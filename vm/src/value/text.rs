@@ -6,6 +6,7 @@ use std::ptr::copy_nonoverlapping;
 
 use super::buffer::Buffer;
 use super::handle::Counted;
+use super::joining::spelling;
 use super::milestones::{Milestones, STRIDE, advance};
 use super::object::{self, Header, layout};
 use super::{Borrowed, Crash, Handle, Heap, Ref, Value, Word, check_size};
@@ -13,9 +14,9 @@ use super::{Borrowed, Crash, Handle, Heap, Ref, Value, Word, check_size};
 /// The flag in the header.
 const BUFFERED: u8 = 1;
 
-const MAX_SHORT: usize = 7;
+pub(super) const MAX_SHORT: usize = 7;
 const FIXED_WORDS: usize = size_of::<TextObject>() / 8;
-const MAX_INLINE: usize = (Heap::MAX_WORDS - FIXED_WORDS) * 8;
+pub(super) const MAX_INLINE: usize = (Heap::MAX_WORDS - FIXED_WORDS) * 8;
 /// Copying this many bytes costs no more than sharing them.
 const CHEAP_COPY: usize = 64;
 /// A slice up to this long is copied rather than left to keep a far larger buffer alive. The bound
@@ -44,6 +45,11 @@ const _: () = assert!(
 );
 
 impl TextObject {
+    #[inline]
+    fn inline_capacity(&self) -> usize {
+        (usize::from(self.header.size) + 1 - FIXED_WORDS) * 8
+    }
+
     /// Lets go of a dead text's buffer.
     #[inline]
     pub unsafe fn dismantle(text: *mut TextObject) {
@@ -74,6 +80,13 @@ fn pack(bytes: &[u8]) -> Word {
         _ => placed(0) | placed(length / 2) | placed(length - 1),
     };
     Word(content | (length as u64) << 5 | Word::TEXT_MARK)
+}
+
+/// How many of eight bytes do not start a character.
+#[inline(always)]
+fn continuations(bytes: u64) -> usize {
+    let marks = (bytes & !(bytes << 1)) >> 7 & 0x0101_0101_0101_0101;
+    (marks.wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize
 }
 
 /// Equality, without a call for the lengths that most names have.
@@ -113,8 +126,9 @@ fn count_characters(text: &str) -> usize {
 #[derive(Clone)]
 pub struct Text {
     word: Counted,
-    /// The word with its top byte first, which is how a short text reads.
-    spelled: [u8; 8],
+    /// The word with its top byte first, which is how a short text reads. As a number, it lets a
+    /// `Text` travel in two registers.
+    spelled: u64,
 }
 
 impl Handle for Text {
@@ -125,7 +139,7 @@ impl Handle for Text {
 
     #[inline]
     unsafe fn from_word(word: Word) -> Text {
-        Text { word: unsafe { Counted::new(word) }, spelled: word.0.to_be_bytes() }
+        Text { word: unsafe { Counted::new(word) }, spelled: word.0.to_be() }
     }
 
     #[inline]
@@ -150,7 +164,10 @@ impl Deref for Text {
         unsafe {
             std::str::from_utf8_unchecked(match self.object() {
                 Some(text) => std::slice::from_raw_parts((*text).data, (*text).bytes),
-                None => &self.spelled[..usize::from(self.spelled[7] >> 5)],
+                None => std::slice::from_raw_parts(
+                    (&raw const self.spelled).cast(),
+                    usize::from(self.word.word().0 as u8 >> 5),
+                ),
             })
         }
     }
@@ -190,18 +207,36 @@ impl Text {
             copy.push_str(text);
             return Text::adopt(copy, characters);
         }
+        // SAFETY: the bytes are whole characters, and fit.
+        unsafe {
+            Text::filled(bytes, characters, capacity, |data| copy_bytes(text.as_bytes(), data))
+        }
+    }
+
+    /// A text in one object, written in place.
+    ///
+    /// # Safety
+    /// `MAX_SHORT < capacity`, `bytes <= capacity <= MAX_INLINE`, and `fill` writes that many bytes
+    /// and characters.
+    #[inline(always)]
+    pub(super) unsafe fn filled(
+        bytes: usize,
+        characters: usize,
+        capacity: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> Text {
         let size = FIXED_WORDS - 1 + capacity.div_ceil(8);
         let object = object::allocate::<TextObject>(layout::TEXT, size, 0);
         // SAFETY: the object is new, and has room for the bytes after its fields.
         unsafe {
             let data = object.add(1).cast::<u8>();
+            fill(data);
             ((*object).bytes, (*object).data, (*object).characters) = (bytes, data, characters);
-            copy_bytes(text.as_bytes(), data);
             Text::from_word(Word::from_address(object))
         }
     }
 
-    fn adopt(text: String, characters: usize) -> Text {
+    pub(super) fn adopt(text: String, characters: usize) -> Text {
         let mut bytes = text.into_bytes();
         let (data, length) = (bytes.as_mut_ptr(), bytes.len());
         // SAFETY: the buffer is new, and holds whole characters.
@@ -247,9 +282,7 @@ impl Text {
             Some(text) => unsafe { (*text).characters },
             None => {
                 let bits = self.word.word().0;
-                let continuations = bits & !(bits << 1) & 0x8080_8080_8080_8000;
-                let bytes = usize::from(bits as u8 >> 5);
-                if continuations == 0 { bytes } else { bytes - continuations.count_ones() as usize }
+                usize::from(bits as u8 >> 5) - continuations(bits & !0xFF)
             }
         }
     }
@@ -288,6 +321,31 @@ impl Text {
         Ok(())
     }
 
+    /// Appends a short Text or a small natural number by one store, if the text is held once and has
+    /// the room. Says whether it did.
+    #[inline(always)]
+    pub fn try_push(&mut self, part: Word) -> bool {
+        let Some(text) = self.object().filter(|_| self.word.is_unique()) else { return false };
+        let Some((more, length)) = spelling(part) else { return false };
+        // SAFETY: nothing else sees the 8 bytes after the text, and a spelling is whole characters.
+        unsafe {
+            let (end, needed) = ((*text).data.add((*text).bytes), (*text).bytes + 8);
+            if let Some(buffered) = self.buffered() {
+                let buffer = &mut *(*buffered).buffer;
+                if !buffer.can_grow_at(end, 8) || check_size(needed).is_err() {
+                    return false;
+                }
+                buffer.items.set_len(buffer.items.len() + length);
+            } else if needed > (*text).inline_capacity() {
+                return false;
+            }
+            end.cast::<[u8; 8]>().write(more.to_be_bytes());
+            (*text).bytes += length;
+            (*text).characters += length - continuations(more);
+        }
+        true
+    }
+
     /// Makes the text an object with one holder, which `extra` free bytes follow.
     #[inline]
     fn make_room(&mut self, extra: usize) -> *mut TextObject {
@@ -296,9 +354,7 @@ impl Text {
         let has_room = unsafe {
             match (self.buffered(), self.object()) {
                 (Some(text), _) => self.make_room_in_buffer(text, extra),
-                (_, Some(text)) if self.word.is_unique() => {
-                    needed <= (usize::from((*text).header.size) + 1 - FIXED_WORDS) * 8
-                }
+                (_, Some(text)) if self.word.is_unique() => needed <= (*text).inline_capacity(),
                 _ => false,
             }
         };
@@ -358,17 +414,18 @@ impl Text {
     }
 
     /// The bytes in the range, in time proportional to the shorter of it and the rest.
-    #[inline]
+    #[inline(always)]
     pub fn slice_bytes(self, range: Range<usize>) -> Text {
-        let characters = if self.is_ascii() {
-            range.len()
-        } else if range.len() < self.len() / 2 {
-            count_characters(&self[range.clone()])
-        } else {
-            let outside = [&self[..range.start], &self[range.end..]].map(count_characters);
-            self.characters() - outside[0] - outside[1]
-        };
+        let characters = if self.is_ascii() { range.len() } else { self.count_in(range.clone()) };
         self.part(range, characters)
+    }
+
+    fn count_in(&self, range: Range<usize>) -> usize {
+        if range.len() < self.len() / 2 {
+            return count_characters(&self[range]);
+        }
+        let outside = [&self[..range.start], &self[range.end..]].map(count_characters);
+        self.characters() - outside[0] - outside[1]
     }
 
     #[inline(always)]
