@@ -17,6 +17,9 @@ impl Lowering<'_> {
                 let callee = self.linker.callee(it.index)?;
                 let signature = self.linker.functions[callee as usize].signature();
                 match kind {
+                    Code::Constant if !signature.parameters.is_empty() => {
+                        return Err("the function of a constant has parameters".into());
+                    }
                     Code::Constant => (
                         Op::Constant(callee, self.linker.constant(callee)),
                         Signature { can_fail: false, ..signature },
