@@ -58,7 +58,10 @@ pub fn simplify(body: &mut Body) {
         body,
     };
     for index in 0..entries.len() {
-        let Some(mut facts) = entries[index].take() else { continue };
+        // A loop that is entered from the side may be reached even when no edge so far does.
+        let is_side_entered = pass.is_head[index] && !is_structured;
+        let known = entries[index].take().or_else(|| is_side_entered.then(Vec::new));
+        let Some(mut facts) = known else { continue };
         if pass.is_head[index] {
             facts.retain(|&fact| is_structured && pass.outlasts_loops(fact));
         }
