@@ -64,7 +64,13 @@ fn with_registers(code: &Code, job: impl FnOnce(Registers) -> Word) -> Word {
         ..=32 => sized::<32>(code, job),
         33..=96 => sized::<96>(code, job),
         97..=400 => sized::<400>(code, job),
-        _ => on_heap(code, job),
+        401..=1600 => sized::<1600>(code, job),
+        1601..=6400 => sized::<6400>(code, job),
+        // The unused frame makes an endless recursion meet the stack's limit sooner.
+        _ => sized::<6400>(code, |unused| {
+            std::hint::black_box(unused);
+            on_heap(code, job)
+        }),
     }
 }
 
