@@ -27,11 +27,15 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use crate::bytecode::{FunctionId, Program};
-use crate::ir::Body;
+use crate::ir::{Body, LiveSet, Liveness};
 use crate::runtime::slots::{MOST_REGISTERS, Plan, REGISTER_ARGUMENTS};
 
 /// A function with more instructions stays in the interpreter.
 const MOST_INSTRUCTIONS: usize = 8000;
+
+/// So does one with more live registers, summed over the instructions that can stop. Each of those
+/// has an exit that saves them.
+const MOST_SAVES: usize = 200_000;
 
 const TRUSTED: MemFlagsData = MemFlagsData::trusted();
 
@@ -61,7 +65,22 @@ pub struct Compiler {
 }
 
 pub fn fits(body: &Body) -> bool {
-    body.size() <= MOST_INSTRUCTIONS && body.registers.len() <= MOST_REGISTERS
+    let (size, registers) = (body.size(), body.registers.len());
+    size <= MOST_INSTRUCTIONS
+        && registers <= MOST_REGISTERS
+        && (size * registers <= MOST_SAVES || saves(body) <= MOST_SAVES)
+}
+
+fn saves(body: &Body) -> usize {
+    let (liveness, mut live, mut total) = (Liveness::of(body), LiveSet::new(body), 0);
+    for block in &body.blocks {
+        liveness.at_end(block, &mut live);
+        for instr in block.instrs.iter().rev() {
+            live.step_back(instr);
+            total += if instr.op.can_stop() { live.entries().len() } else { 0 };
+        }
+    }
+    total
 }
 
 impl Compiler {
