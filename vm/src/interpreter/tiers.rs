@@ -182,8 +182,9 @@ unsafe fn take_over(machine: &mut Machine, code: &Code, registers: Registers) ->
 /// Gives up the function's machine code for code that expects big Integers, once that is due.
 fn surprised(machine: &Machine, code: &Code) {
     let prepared = code.prepared();
-    if code.surprises.replace(code.surprises.get() + 1) >= MOST_SURPRISES {
-        code.surprises.set(0);
+    // Again at each doubling, since narrow code that was being compiled may have arrived since.
+    code.surprises.set(code.surprises.get().saturating_add(1));
+    if code.surprises.get() >= MOST_SURPRISES && code.surprises.get().is_power_of_two() {
         prepared.is_wide.store(true, Ordering::Relaxed);
         prepared.entries.iter().for_each(|entry| entry.store(0, Ordering::Release));
         code.is_requested.iter().for_each(|is_requested| is_requested.set(false));
