@@ -263,6 +263,10 @@ impl Machine {
     fn first_code(&mut self, function: FunctionId) -> *const Code {
         let (prepared, plan) = (self.engine.prepared(function), self.engine.unit.plan);
         let code = Code::new(function, prepared, &self.program, &self.slots, plan);
+        // Machine code in an image needs no decoding, so a program in repeated use gets all of it.
+        if self.engine.is_from_image() {
+            code.heat.set(self.threshold);
+        }
         &**self.codes[function as usize].insert(Box::new(code))
     }
 

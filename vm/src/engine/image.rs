@@ -156,7 +156,7 @@ impl Loaded {
     pub fn to_image(&self) -> Vec<u8> {
         let engine = &self.engine;
         // A program that has come from an image is run again and again, and worth the wait.
-        if !engine.stored.code.is_empty() {
+        if engine.is_from_image() {
             engine.finish_requests();
         }
         // The lock keeps new code from appearing meanwhile.
@@ -226,6 +226,10 @@ impl Prepared {
 }
 
 impl Engine {
+    pub fn is_from_image(&self) -> bool {
+        !self.stored.code.is_empty()
+    }
+
     /// The functions that Rust, or a call of a value, may start. The others need code only where
     /// they are not inlined.
     fn roots(&self) -> Vec<FunctionId> {

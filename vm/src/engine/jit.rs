@@ -8,7 +8,7 @@ use memmap2::{Mmap, MmapMut};
 
 use super::Engine;
 use crate::bytecode::FunctionId;
-use crate::native::{Compiler, Job, MachineCode};
+use crate::native::{self, Compiler, Job, MachineCode};
 
 #[derive(Default)]
 pub struct Jit {
@@ -41,7 +41,7 @@ impl Jit {
 impl Engine {
     /// Has an entry of a function compiled. The interpreter finds it there when it is ready.
     pub fn request(self: &Arc<Engine>, function: FunctionId, entry: usize) {
-        if self.stored.is_complete() {
+        if self.stored.is_complete() || !native::fits(&self.prepared(function).body) {
             return;
         }
         let mut state = self.jit.state();
