@@ -39,10 +39,15 @@ fn a_repeated_run_uses_its_entry_and_repeats_its_warnings() {
     let folder = Folder::with(&[("hello.ry", &HELLO.replace("end\n", "end \n"))]);
     let first = cached(&folder, &["run", "hello.ry"]).exits(0).says("warning");
     let [entry] = &entries(&folder)[..] else { panic!("one entry is expected") };
+    let repeats = || {
+        let again = cached(&folder, &["run", "hello.ry"]).exits(0);
+        assert_eq!((&again.stdout, &again.stderr), (&first.stdout, &first.stderr));
+    };
+    // The second run adds the machine code of what was only interpreted.
+    repeats();
     let written = entry.metadata().unwrap();
     assert_eq!(written.mode() & 0o077, 0);
-    let second = cached(&folder, &["run", "hello.ry"]).exits(0);
-    assert_eq!((second.stdout, second.stderr), (first.stdout, first.stderr));
+    repeats();
     assert_eq!(entry.metadata().unwrap().ino(), written.ino(), "it was compiled again");
 }
 
