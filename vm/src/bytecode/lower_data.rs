@@ -5,6 +5,7 @@ use super::lower::{Checked, Lowering, present};
 use super::{Layout, Routine, Shape, TypeId};
 use crate::ir::{Cell, Class, Fast, Op, Operand, Order, Register, Test};
 use crate::machine::Frame;
+use crate::operations::arithmetic::Operator;
 use crate::value::Word;
 
 impl<'a> Lowering<'a> {
@@ -86,15 +87,15 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn operator(&mut self, kind: Code, ty: TypeId, right: TypeId) -> Op {
-        let (routine, on_integers, on_floats) = match kind {
-            Code::Add => (Routine::Add, Some(Fast::Add), Some(Fast::FloatAdd)),
-            Code::Subtract => (Routine::Subtract, Some(Fast::Subtract), Some(Fast::FloatSubtract)),
-            Code::Multiply => (Routine::Multiply, Some(Fast::Multiply), Some(Fast::FloatMultiply)),
-            Code::Divide => (Routine::Divide, Some(Fast::Quotient), Some(Fast::FloatDivide)),
-            Code::Remainder => (Routine::Remainder, Some(Fast::Remainder), None),
-            _ => (Routine::Power, None, None),
+        let (operator, on_integers, on_floats) = match kind {
+            Code::Add => (Operator::Add, Some(Fast::Add), Some(Fast::FloatAdd)),
+            Code::Subtract => (Operator::Subtract, Some(Fast::Subtract), Some(Fast::FloatSubtract)),
+            Code::Multiply => (Operator::Multiply, Some(Fast::Multiply), Some(Fast::FloatMultiply)),
+            Code::Divide => (Operator::Divide, Some(Fast::Quotient), Some(Fast::FloatDivide)),
+            Code::Remainder => (Operator::Remainder, Some(Fast::Remainder), None),
+            _ => (Operator::Power, None, None),
         };
-        let callee = self.linker.routine(routine, vec![ty, right], Some(ty));
+        let callee = self.linker.routine(Routine::Arithmetic(operator), vec![ty, right], Some(ty));
         let fast = match self.types.shape(ty) {
             Shape::Integer => on_integers,
             Shape::Float => on_floats,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Signature, Table, TypeId, Types};
+use crate::operations::arithmetic::Operator;
 
 pub type FunctionId = u32;
 
@@ -77,12 +78,8 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Routine {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-    Power,
+    /// (left, right)
+    Arithmetic(Operator),
     /// (left, right): the index of their `Ordering`.
     Compare,
     /// (parts...)

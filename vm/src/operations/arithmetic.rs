@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use crate::value::{Crash, Handle, Integer, Ref, Value, Word};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[repr(u8)]
 pub enum Operator {
     Add,

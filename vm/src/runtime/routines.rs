@@ -117,12 +117,12 @@ unsafe extern "C" fn concurrently(machine: *mut Machine, id: u32, words: *const 
 fn routine_entry(routine: Routine, function: &Function, types: &Types) -> Entry {
     let are_scalars = || function.parameters.iter().all(|&id| operations::is_scalar(types, id));
     match routine {
-        Routine::Add => operator!(types, function, Operator::Add),
-        Routine::Subtract => operator!(types, function, Operator::Subtract),
-        Routine::Multiply => operator!(types, function, Operator::Multiply),
-        Routine::Divide => operator!(types, function, Operator::Divide),
-        Routine::Remainder => operator!(types, function, Operator::Remainder),
-        Routine::Power => operator!(types, function, Operator::Power),
+        Routine::Arithmetic(Operator::Add) => operator!(types, function, Operator::Add),
+        Routine::Arithmetic(Operator::Subtract) => operator!(types, function, Operator::Subtract),
+        Routine::Arithmetic(Operator::Multiply) => operator!(types, function, Operator::Multiply),
+        Routine::Arithmetic(Operator::Divide) => operator!(types, function, Operator::Divide),
+        Routine::Arithmetic(Operator::Remainder) => operator!(types, function, Operator::Remainder),
+        Routine::Arithmetic(Operator::Power) => operator!(types, function, Operator::Power),
         Routine::Compare => entry!(|machine, function, arguments| {
             let ordering =
                 operations::compare(machine, function.parameters[0], arguments[0], arguments[1]);
