@@ -62,18 +62,14 @@ fn a_replaced_file_keeps_its_mode_and_the_link_to_it() {
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o760);
 }
 
-#[test]
-fn a_scope_holds_while_a_directory_turns_into_a_link() {
-    let body = r#"let seen be for each turn from 1 to 20000
-  collect (filesystem.read_text(Path("data/folder/note")) otherwise "{turn * 0}")
-console.print(seen.distinct().join(" "))"#;
-    let folder = on_files("filesystem.read(\"data\")", body);
+/// Runs `main.ry` while `data/folder` is in turn `data/plain` and a link to `private`.
+fn run_while_swapping(folder: &Folder) -> Run {
     folder.write("data/plain/note", "inside");
     folder.write("private/note", "outside");
     let data = folder.path().join("data");
     symlink("../private", data.join("link")).unwrap();
     let is_over = AtomicBool::new(false);
-    let run = thread::scope(|scope| {
+    thread::scope(|scope| {
         scope.spawn(|| {
             for name in
                 ["plain", "link"].iter().cycle().take_while(|_| !is_over.load(Ordering::Relaxed))
@@ -84,9 +80,59 @@ console.print(seen.distinct().join(" "))"#;
         });
         let run = folder.renyi(&["run", "main.ry"]);
         is_over.store(true, Ordering::Relaxed);
-        run
-    });
-    assert!(!run.exits(0).stdout.contains("outside"));
+        run.exits(0)
+    })
+}
+
+#[test]
+fn a_scope_holds_while_a_directory_turns_into_a_link() {
+    let body = r#"let seen be for each turn from 1 to 20000
+  collect (filesystem.read_text(Path("data/folder/note")) otherwise "{turn * 0}")
+console.print(seen.distinct().join(" "))"#;
+    let folder = on_files("filesystem.read(\"data\")", body);
+    assert!(!run_while_swapping(&folder).stdout.contains("outside"));
+}
+
+fn on_databases(body: &str) -> Folder {
+    let imports = "std.filesystem exposing Path; std.sqlite exposing DbError";
+    program(imports, "or fails with DbError needs filesystem(\"data\")", body)
+}
+
+#[test]
+fn a_database_stays_in_its_scope_while_a_directory_turns_into_a_link() {
+    let folder = on_databases(
+        r#"for each turn from 1 to 20000
+  let base be sqlite.open(Path("data/folder/d.db")) otherwise continue
+  ignore base.execute(sql: "pragma synchronous = off", parameters: []) otherwise continue
+  ignore base.execute(sql: "pragma user_version = {turn}", parameters: []) otherwise continue
+end"#,
+    );
+    let private = folder.path().join("private");
+    folder.write("private/d.db-journal", "not SQLite's");
+    run_while_swapping(&folder);
+    assert_eq!(folder.read("private/d.db-journal"), "not SQLite's");
+    assert!(!private.join("d.db").exists());
+}
+
+/// SQLite deletes the "super-journal" that the end of a journal names, once it has rolled back.
+#[test]
+fn a_forged_journal_reaches_no_other_file() {
+    let folder = on_databases(
+        r#"let base be sqlite.open(Path("data/d.db")) otherwise fail
+ignore base.execute(sql: "create table if not exists t (a)", parameters: []) otherwise fail"#,
+    );
+    folder.write("data/note", "");
+    folder.write("private/note", "kept");
+    folder.renyi(&["run", "main.ry"]).exits(0);
+    let (magic, victim) = (0xd9d5_05f9_20a1_63d7_u64.to_be_bytes(), b"private/note");
+    let sum = victim.iter().copied().map(u32::from).sum();
+    let head = [0, 0, 2, 512, 4096].map(u32::to_be_bytes).concat();
+    let tail = [victim.len() as u32, sum].map(u32::to_be_bytes).concat();
+    folder
+        .write("data/d.db-journal", [&magic[..], &head, &[0; 488], victim, &tail, &magic].concat());
+    let run = folder.renyi(&["run", "main.ry"]);
+    assert_eq!(folder.read("private/note"), "kept");
+    run.exits(1).says("another file");
 }
 
 #[test]
@@ -97,6 +143,19 @@ fn a_refusal_that_rests_on_a_link_replays() {
     symlink("../main.ry", folder.path().join("data/far")).unwrap();
     folder.renyi(&["record", "main.ry"]).exits(0).shows("denied");
     folder.renyi(&["reproduce", "main.recording.json"]).exits(0).shows("denied");
+}
+
+#[test]
+fn refusals_by_a_window_and_by_a_guard_behind_a_link_are_reproduced() {
+    let cases = [("language/effects/files", "sliding_window", 0), ("effects", "guarded_files", 2)];
+    for (place, name, status) in cases {
+        let folder = Folder::copy_of(&repository("tests/cases").join(place));
+        let recorded = folder.renyi(&["record", "--to", "r.json", &format!("{name}.ry")]);
+        assert_eq!(
+            folder.renyi(&["reproduce", "r.json"]).exits(0).stdout,
+            recorded.exits(status).stdout
+        );
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod database;
 mod rows;
+mod vfs;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use rusqlite::{Connection, ErrorCode, Statement};
 use super::{Answer, Fault, Group};
 use crate::bytecode::Shape;
 use crate::effects::capability::Kinds;
-use crate::effects::place::{LastLink, Location, Place};
+use crate::effects::place::{LastLink, Place};
 use crate::effects::{Gate, waits};
 use crate::value::{Crash, Items, Ref, Value};
 use database::{Database, MEMORY};
@@ -57,7 +58,7 @@ impl Trouble {
 /// The connection that a recording describes. The recording answers all its calls too.
 pub fn replayed(description: &str) -> Option<Value> {
     let path = description.strip_prefix("<connection ")?.strip_suffix('>')?;
-    Some(Value::resource(Rc::new(Database::closed(Location::new(path)))))
+    Some(Value::resource(Rc::new(Database::closed(Place::unwalked(path)))))
 }
 
 fn open(mut gate: Gate, path: &str) -> Answer<Value> {
@@ -67,10 +68,10 @@ fn open(mut gate: Gate, path: &str) -> Answer<Value> {
         // Later calls may run under a scope, so the place is found now whatever the grant is.
         _ => Place::walked(path, LastLink::Follow),
     };
-    let database = Rc::new(Database::closed(place.location.clone()));
+    let database = Rc::new(Database::closed(place));
     gate.pass(&[database.touch(Kinds::FILESYSTEM)], |_| {
         database
-            .open(&place)
+            .open()
             .map_err(|detail| Fault::Failure(Value::variant(0, [path.into(), detail.into()])))?;
         Ok(Value::resource(database.clone()))
     })

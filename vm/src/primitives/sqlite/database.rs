@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, OpenFlags};
 
+use super::vfs::Files;
 use crate::effects::capability::{Kinds, Touch};
-use crate::effects::place::{Location, Place};
+use crate::effects::place::Place;
 use crate::primitives::{Answer, Fault};
 use crate::value::{Resource, Value};
 
@@ -20,7 +21,7 @@ const CACHED_STATEMENTS: usize = 128;
 const STEPS: i32 = 10_000;
 
 pub struct Database {
-    location: Location,
+    place: Place,
     connection: RefCell<Option<Connection>>,
     reach: Arc<Reach>,
 }
@@ -34,31 +35,42 @@ struct Reach {
 
 impl Resource for Database {
     fn describe(&self) -> String {
-        format!("<connection {}>", self.location.given)
+        format!("<connection {}>", self.place.location.given)
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 
 impl Database {
-    pub fn closed(location: Location) -> Database {
-        Database { location, connection: RefCell::new(None), reach: Arc::default() }
+    pub fn closed(place: Place) -> Database {
+        Database { place, connection: RefCell::new(None), reach: Arc::default() }
     }
 
     /// A database in memory lies in no scope and outside none.
     pub fn touch(&self, kinds: Kinds) -> Touch<'_> {
-        if self.location.given == MEMORY {
+        if self.place.location.given == MEMORY {
             Touch::of(kinds)
         } else {
-            Touch::path(kinds, &self.location)
+            Touch::path(kinds, &self.place.location)
         }
     }
 
-    /// Opens the walked path, which is absolute and so never a URI. SQLite takes no directory
-    /// handle, but it refuses the path if a link has appeared in it since the walk.
-    pub fn open(&self, place: &Place) -> Result<(), String> {
-        place.entry().map_err(|error| error.to_string())?;
+    fn files(&self) -> Files<'_> {
+        let may_leave = self.reach.may_leave.load(Relaxed) || self.reach.has_left.load(Relaxed);
+        Files { database: &self.place, may_leave }
+    }
+
+    /// Opens the walked path, which is absolute and so never a URI.
+    pub fn open(&self) -> Result<(), String> {
+        self.place.entry().map_err(|error| error.to_string())?;
         let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI)
             | OpenFlags::SQLITE_OPEN_NOFOLLOW;
-        let path = self.location.real().map_or(MEMORY.into(), |real| Path::new(".").join(real));
+        let path =
+            self.place.location.real().map_or(MEMORY.into(), |real| Path::new(".").join(real));
         let reach = self.reach.clone();
         let configure = |connection: Connection| {
             connection
@@ -68,17 +80,20 @@ impl Database {
             connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
             Ok(connection)
         };
-        let opened = Connection::open_with_flags(path, flags).and_then(configure);
+        let opened =
+            self.files().confine(|| Connection::open_with_flags(path, flags).and_then(configure));
         self.connection.replace(Some(opened.map_err(|error| error.to_string())?));
         Ok(())
     }
 
     pub fn close(&self) {
-        self.connection.take();
+        if let Some(connection) = self.connection.take() {
+            self.files().confine(|| drop(connection));
+        }
     }
 
     pub fn denied(&self) -> Fault {
-        Fault::Failure(Value::variant(3, [(*self.location.given).into()]))
+        Fault::Failure(Value::variant(3, [(*self.place.location.given).into()]))
     }
 
     /// Sets whether the next statement may name other files. A connection that has done so may
@@ -99,7 +114,7 @@ impl Database {
         connection
             .progress_handler(STEPS, deadline.map(|time| move || time <= Instant::now()))
             .ok()?;
-        Some(work(connection))
+        Some(self.files().confine(|| work(connection)))
     }
 }
 
