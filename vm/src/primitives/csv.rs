@@ -1,5 +1,10 @@
-//! `std.csv`. The reader is our own because the library's rules are stricter than CSV crates':
-//! a quote that never closes is an error, and lines are counted for every kind of break.
+//! `std.csv`, on the reader of the csv crate. The library's rules add to it that a quote which
+//! never closes is an error, and that lines are counted for every kind of break.
+
+use std::cell::Cell;
+use std::mem::replace;
+
+use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use super::csv_records::decode;
 use super::{Answer, Fault, Group};
@@ -34,28 +39,84 @@ pub(super) fn malformed(line: usize, detail: String) -> Fault {
 }
 
 pub(super) struct Reader<'a> {
-    text: &'a Text,
-    separator: u8,
-    offset: usize,
+    rest: &'a [u8],
     line: usize,
-    /// How many cells the last record had.
-    width: usize,
+    parser: Option<Box<Parser>>,
+    separator: u8,
     skips_blanks: bool,
 }
 
+/// The crate's reader, and where it puts the cells of a record and the end of each.
+struct Parser {
+    separator: u8,
+    reader: csv_core::Reader,
+    content: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+thread_local! {
+    /// The last parser, since making one takes as long as reading a hundred rows.
+    static IDLE: Cell<Option<Box<Parser>>> = const { Cell::new(None) };
+}
+
+impl Parser {
+    fn new(separator: u8) -> Box<Parser> {
+        let reader = ReaderBuilder::new().delimiter(separator).build();
+        Box::new(Parser { separator, reader, content: vec![0; 1024], ends: vec![0; 64] })
+    }
+
+    /// The cells of the record that starts the input, and its length in bytes; `None` when a quote
+    /// in it never closes.
+    fn read(&mut self, input: &[u8]) -> Option<(List, usize)> {
+        let (mut length, mut filled, mut count) = (0, 0, 0);
+        loop {
+            // The last record needs no break, so it is given one.
+            let is_past_end = length == input.len();
+            let more = if is_past_end { b"\n" } else { &input[length..] };
+            let (result, read, written, ended) =
+                self.reader.read_record(more, &mut self.content[filled..], &mut self.ends[count..]);
+            (length, filled, count) =
+                (input.len().min(length + read), filled + written, count + ended);
+            match result {
+                ReadRecordResult::OutputFull => self.content.resize(2 * filled, 0),
+                ReadRecordResult::OutputEndsFull => self.ends.resize(2 * count, 0),
+                ReadRecordResult::InputEmpty if !is_past_end => {}
+                ReadRecordResult::InputEmpty | ReadRecordResult::End => return None,
+                ReadRecordResult::Record => break,
+            }
+        }
+        let mut start = 0;
+        let cells = self.ends[..count].iter().map(|&end| {
+            // SAFETY: a cell is a part of a text, cut at ASCII characters and without some of them.
+            Text::new(unsafe {
+                str::from_utf8_unchecked(&self.content[replace(&mut start, end)..end])
+            })
+        });
+        Some((cells.collect(), length))
+    }
+}
+
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        IDLE.set(self.parser.take());
+    }
+}
+
 impl<'a> Reader<'a> {
-    pub fn new(text: &'a Text, separator: u8) -> Self {
-        let offset = text.len() - text.strip_prefix('\u{FEFF}').unwrap_or(text).len();
-        Reader { text, separator, offset, line: 1, width: 0, skips_blanks: false }
+    pub fn new(text: &'a str, separator: u8) -> Self {
+        let idle = IDLE.take().filter(|parser| parser.separator == separator);
+        let mut parser = idle.unwrap_or_else(|| Parser::new(separator));
+        parser.reader.reset();
+        // After an empty line the crate skips no byte-order mark, which is skipped here instead.
+        parser.reader.read_record(b"\n", &mut parser.content, &mut parser.ends);
+        let rest = text.strip_prefix('\u{FEFF}').unwrap_or(text).as_bytes();
+        Reader { rest, line: 1, parser: Some(parser), separator, skips_blanks: false }
     }
 
     /// Passes over records whose cells are all blank, which spreadsheets save for empty rows.
-    pub fn skipping_blanks(self) -> Self {
-        Reader { skips_blanks: true, ..self }
-    }
-
-    fn rest(&self) -> &'a [u8] {
-        &self.text.as_bytes()[self.offset..]
+    pub fn skipping_blanks(mut self) -> Self {
+        self.skips_blanks = true;
+        self
     }
 
     pub fn header(&mut self) -> Answer<(usize, List)> {
@@ -93,61 +154,22 @@ impl<'a> Reader<'a> {
 
     /// The next record that is not an empty line, and the line where it starts.
     fn record(&mut self) -> Answer<Option<(usize, List)>> {
-        loop {
-            self.offset += match self.rest() {
-                [] => return Ok(None),
-                [b'\r', b'\n', ..] => 2,
-                [b'\r' | b'\n', ..] => 1,
-                _ => break,
-            };
-            self.line += 1;
-        }
-        let (line, mut cells) = (self.line, List::with_capacity(self.width, false));
-        loop {
-            let unclosed = || malformed(line, "a quoted cell is never closed".into());
-            cells.push(self.cell().ok_or_else(unclosed)?);
-            if self.rest().first() != Some(&self.separator) {
-                self.width = cells.len();
-                return Ok(Some((line, cells)));
-            }
-            self.offset += 1;
-        }
+        self.pass(self.rest.iter().take_while(|byte| b"\r\n".contains(byte)).count());
+        let (line, Some(parser), false) = (self.line, &mut self.parser, self.rest.is_empty())
+        else {
+            return Ok(None);
+        };
+        let unclosed = || malformed(line, "a quoted cell is never closed".into());
+        let (cells, length) = parser.read(self.rest).ok_or_else(unclosed)?;
+        self.pass(length);
+        Ok(Some((line, cells)))
     }
 
-    #[inline]
-    fn cell(&mut self) -> Option<Text> {
-        if self.rest().first() == Some(&b'"') {
-            return self.quoted();
-        }
-        Some(self.text.copy_of(self.unquoted()))
-    }
-
-    /// Moves to the end of the cell.
-    #[inline]
-    fn unquoted(&mut self) -> std::ops::Range<usize> {
-        let is_end = |&byte: &u8| byte == self.separator || byte == b'\n' || byte == b'\r';
-        let length = self.rest().iter().position(is_end).unwrap_or(self.rest().len());
-        self.offset += length;
-        self.offset - length..self.offset
-    }
-
-    fn quoted(&mut self) -> Option<Text> {
-        let mut cell = Draft::new();
-        loop {
-            let start = self.offset + 1;
-            let length = memchr::memchr(b'"', &self.text.as_bytes()[start..])?;
-            let part = &self.text[start..start + length];
-            let is_break = |&at: &usize| !part.as_bytes()[at..].starts_with(b"\r\n");
-            self.line +=
-                memchr::memchr2_iter(b'\n', b'\r', part.as_bytes()).filter(is_break).count();
-            cell.put(part);
-            self.offset = start + length + 1;
-            if self.rest().first() != Some(&b'"') {
-                cell.put(&self.text[self.unquoted()]);
-                return Some(cell.into());
-            }
-            cell.push('"');
-        }
+    /// Moves on by that many bytes, and counts the line breaks that end among them.
+    fn pass(&mut self, length: usize) {
+        let breaks = memchr::memchr2_iter(b'\n', b'\r', &self.rest[..length]);
+        self.line += breaks.filter(|&at| !self.rest[at..].starts_with(b"\r\n")).count();
+        self.rest = &self.rest[length..];
     }
 }
 
