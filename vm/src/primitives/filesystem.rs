@@ -9,6 +9,7 @@ use crate::effects::capability::{Kinds, Touch};
 use crate::effects::outside::files;
 use crate::effects::place::{LastLink, Place};
 use crate::effects::{Gate, flush, waits};
+use crate::machine::Outcome;
 use crate::value::{Bytes, List, Value};
 
 pub static GROUP: Group = primitives! {
@@ -75,15 +76,25 @@ fn reading<T: Into<Value>>(
     touching(gate, Kinds::READ, path, LastLink::Follow, act)
 }
 
-fn writing(gate: Gate, path: &str, act: impl FnOnce(&Place) -> io::Result<()>) -> Answer<Value> {
-    touching(gate, Kinds::WRITE, path, LastLink::Follow, |place| act(place).map(|()| UNIT))
-}
-
 fn decoded(content: Vec<u8>) -> io::Result<String> {
     String::from_utf8(content).map_err(|_| ErrorKind::InvalidData.into())
 }
 
-/// Reads all of a file. A stream is waited for as a request is, so that tasks and deadlines go on.
+/// Whether a call on the place could keep other tasks, or a deadline, waiting.
+fn may_wait(gate: &Gate, place: &Place) -> bool {
+    !waits::is_alone(gate.machine) && files::is_stream(place)
+}
+
+/// Acts on a stream as on a request, so that tasks and deadlines go on.
+fn waiting<T: Send + 'static>(
+    gate: &mut Gate,
+    place: &Place,
+    act: impl FnOnce(&Place) -> io::Result<T> + Send + 'static,
+) -> Outcome<io::Result<T>> {
+    let copy = place.try_clone();
+    waits::blocking(gate.machine, move || act(&copy?))
+}
+
 fn read_whole<T: Into<Value>>(
     mut gate: Gate,
     path: &str,
@@ -91,15 +102,33 @@ fn read_whole<T: Into<Value>>(
 ) -> Answer<Value> {
     let place = gate.locate(path, Kinds::READ, LastLink::Follow);
     gate.pass(&[Touch::path(Kinds::READ, &place.location)], |gate| {
-        let may_wait =
-            place.is_kernel_file() || !waits::is_alone(gate.machine) && files::is_stream(&place);
-        let content = if may_wait {
-            let copy = place.try_clone();
-            waits::blocking(gate.machine, move || files::read(&copy?))?
+        let content = if place.is_kernel_file() || may_wait(gate, &place) {
+            waiting(gate, &place, files::read)?
         } else {
             files::read(&place)
         };
         content.and_then(convert).map_err(|error| failure(path, error))
+    })
+}
+
+fn write_whole(
+    mut gate: Gate,
+    path: &str,
+    content: &[u8],
+    write: fn(&Place, &[u8]) -> io::Result<()>,
+) -> Answer<Value> {
+    let place = gate.locate(path, Kinds::WRITE, LastLink::Follow);
+    gate.pass(&[Touch::path(Kinds::WRITE, &place.location)], |gate| {
+        if place.is_kernel_file() {
+            flush(gate.machine)?;
+        }
+        let written = if may_wait(gate, &place) {
+            let content = content.to_vec();
+            waiting(gate, &place, move |place| write(place, &content))?
+        } else {
+            write(&place, content)
+        };
+        written.map(|()| UNIT).map_err(|error| failure(path, error))
     })
 }
 
@@ -178,15 +207,19 @@ fn write_text(gate: Gate, path: &str, content: &str) -> Answer<Value> {
 }
 
 fn write_bytes(gate: Gate, path: &str, content: &[u8]) -> Answer<Value> {
-    writing(gate, path, |place| files::replace(place, None, |file| file.write_all(content)))
+    write_whole(gate, path, content, |place, content| {
+        files::replace(place, None, |file| file.write_all(content))
+    })
 }
 
 fn append_text(gate: Gate, path: &str, content: &str) -> Answer<Value> {
-    writing(gate, path, |place| files::append(place, content.as_bytes()))
+    write_whole(gate, path, content.as_bytes(), files::append)
 }
 
 fn create_directory(gate: Gate, path: &str) -> Answer<Value> {
-    writing(gate, path, Place::create_directories)
+    touching(gate, Kinds::WRITE, path, LastLink::Follow, |place| {
+        place.create_directories().map(|()| UNIT)
+    })
 }
 
 fn temporary_directory(gate: Gate) -> Answer<Value> {
