@@ -62,17 +62,20 @@ impl Budget {
     }
 
     /// The first touch for which nothing is left.
-    pub fn exceeded_by<'a>(&mut self, touches: &'a [Touch], now: Duration) -> Option<Touch<'a>> {
-        if let Some(window) = self.window {
-            while self.recent.pop_front_if(|began| now.saturating_sub(*began) >= window).is_some() {
-                self.spent -= 1;
-            }
-        }
-        let left = usize::try_from(self.limit - self.spent).unwrap_or(usize::MAX);
+    pub fn exceeded_by<'a>(&self, touches: &'a [Touch], now: Duration) -> Option<Touch<'a>> {
+        let spent = self.spent - self.expired(now) as u64;
+        let left = usize::try_from(self.limit - spent).unwrap_or(usize::MAX);
         self.counted(touches).nth(left).copied()
     }
 
+    /// How many of the recent calls have left the window.
+    fn expired(&self, now: Duration) -> usize {
+        let is_old = |began: &&Duration| self.window <= Some(now.saturating_sub(**began));
+        self.recent.iter().take_while(is_old).count()
+    }
+
     pub fn spend(&mut self, touches: &[Touch], now: Duration) {
+        self.spent -= self.recent.drain(..self.expired(now)).len() as u64;
         let count = self.counted(touches).count();
         self.spent += count as u64;
         if self.window.is_some() {

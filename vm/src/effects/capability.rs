@@ -127,6 +127,11 @@ impl<'a> Touch<'a> {
         Touch { is_counted: false, ..self }
     }
 
+    /// Whether its path leads elsewhere on disk than by its text.
+    pub fn follows_link(&self) -> bool {
+        matches!(self.target, Target::Path(it) if it.real().is_some_and(|real| real != it.written()))
+    }
+
     /// The capability with the actual scope, as recordings and messages spell it.
     pub fn permission(&self) -> Permission {
         let scope = match self.target {

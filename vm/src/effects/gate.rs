@@ -105,18 +105,21 @@ impl Gate<'_> {
             |touch| self.machine.effects.tasks.current.grant.refuser(touch, Reading::OnDisk);
         let is_refused = touches.iter().any(|touch| on_disk(touch).is_some());
         if !is_refused {
-            self.check_guards(touches, self.sent.arguments)?;
-            self.check_guards(&touches[touches.len() - 1..], content)?;
+            let checked = self
+                .check_guards(touches, self.sent.arguments)
+                .and_then(|()| self.check_guards(&touches[touches.len() - 1..], content));
+            checked.map_err(|abort| transcript::record_refusal(self, touches, abort))?;
         }
         let outcome = if self.machine.effects.replay.is_some() {
             transcript::replay(self, touches)
         } else if is_refused {
-            transcript::record(self, &touches[0], &mut |gate| {
+            transcript::record(self, touches, &mut |gate| {
                 gate.check_grant(touches, Reading::OnDisk).map(|()| Value::NOTHING)
             })
         } else {
-            self.spend(touches, self.clock())?;
-            transcript::record(self, &touches[0], perform)
+            self.spend(touches, self.clock())
+                .map_err(|abort| transcript::record_refusal(self, touches, abort))?;
+            transcript::record(self, touches, perform)
         };
         if self.machine.effects.is_explained {
             narration::effect(

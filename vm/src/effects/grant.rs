@@ -197,6 +197,10 @@ impl Grant {
         guards.filter(|(_, guard)| applies(&guard.origin)).map(|(bit, _)| 1 << bit).sum()
     }
 
+    pub fn all_origins(&self) -> u64 {
+        self.mask(|_| true)
+    }
+
     /// The origins of what comes in through those touches.
     pub fn origins(&self, touches: &[Touch]) -> u64 {
         self.mask(|origin| touches.iter().any(|touch| origin.concerns(touch)))
@@ -213,9 +217,14 @@ impl Grant {
         carried.map(|(_, guard)| guard).find(|guard| !guard.lets_out(touch))
     }
 
+    /// The first touch for which a budget has nothing left at that time.
+    pub fn exceeded_by<'a>(&self, touches: &'a [Touch], now: Duration) -> Option<Touch<'a>> {
+        self.budgets.iter().find_map(|budget| budget.exceeded_by(touches, now))
+    }
+
     /// Counts the call against every budget, or against none when one has nothing left for it.
     pub fn spend<'a>(&mut self, touches: &'a [Touch], now: Duration) -> Result<(), Touch<'a>> {
-        if let Some(touch) = self.budgets.iter_mut().find_map(|it| it.exceeded_by(touches, now)) {
+        if let Some(touch) = self.exceeded_by(touches, now) {
             return Err(touch);
         }
         self.budgets.iter_mut().for_each(|budget| budget.spend(touches, now));

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use serde_json::value::RawValue;
+
 use super::capability::Touch;
 use super::evidence::{self, Answer, Entry, quoted, raw};
 use super::waits::{self, Until};
-use super::{Gate, peek_error};
+use super::{Effects, Gate, peek_error};
 use crate::bytecode::{Function, Shape, TypeId};
 use crate::machine::{Abort, Machine, Outcome, Stop};
 use crate::primitives::{json, sqlite};
@@ -17,7 +19,24 @@ const NEVER: usize = usize::MAX;
 /// Performs the call, and adds it to the recording if there is one.
 pub fn record<'a>(
     gate: &mut Gate<'a>,
-    touch: &Touch,
+    touches: &[Touch],
+    perform: &mut dyn FnMut(&mut Gate<'a>) -> Outcome<Value>,
+) -> Outcome<Value> {
+    record_as(gate, touches, Answer::Failure, perform)
+}
+
+/// Notes a refusal by a guard or a budget if it may rest on a link, which a replay cannot see.
+pub fn record_refusal(gate: &mut Gate, touches: &[Touch], abort: Abort) -> Abort {
+    if !touches.iter().any(Touch::follows_link) {
+        return abort;
+    }
+    record_as(gate, touches, Answer::Refused, &mut |_| Err(abort)).err().unwrap_or(abort)
+}
+
+fn record_as<'a>(
+    gate: &mut Gate<'a>,
+    touches: &[Touch],
+    failure: fn(Box<RawValue>) -> Answer,
     perform: &mut dyn FnMut(&mut Gate<'a>) -> Outcome<Value>,
 ) -> Outcome<Value> {
     let recorder = gate.machine.effects.recorder.as_mut().filter(|recorder| recorder.keeps_calls);
@@ -31,7 +50,7 @@ pub fn record<'a>(
             Answer::Success(raw(encode(gate.machine, result, value.view())?))
         }
         (Ok(_), None) => Answer::Success(raw("null".to_owned())),
-        (Err(Abort::Failed), _) => Answer::Failure(raw(peek_error(gate.machine, encode)?)),
+        (Err(Abort::Failed), _) => failure(raw(peek_error(gate.machine, encode)?)),
         (Err(Abort::Stopped), _) => {
             let (stop, trace) = gate.machine.take_stop();
             gate.machine.resume_stop(stop.clone(), trace);
@@ -44,7 +63,7 @@ pub fn record<'a>(
     };
     let entry = Entry {
         sequence: 0,
-        capability: touch.permission().to_string(),
+        capability: touches[0].permission().to_string(),
         primitive: primitive_name(gate.instance()),
         arguments,
         outcome: answer,
@@ -52,6 +71,7 @@ pub fn record<'a>(
         at_ms: began.as_millis() as u64,
         begun: None,
         overlapped: false,
+        guards: Some(gate.origins).filter(|&it| it != 0 && touches.iter().any(Touch::follows_link)),
     };
     if let Some(recorder) = &mut gate.machine.effects.recorder {
         recorder.add(entry, start);
@@ -67,22 +87,28 @@ fn recording<'a>(gate: &'a mut Gate) -> &'a mut evidence::Replay {
 /// concurrent run takes the same course again.
 pub fn replay(gate: &mut Gate, touches: &[Touch]) -> Outcome<Value> {
     let (primitive, arguments) = (primitive_name(gate.instance()), arguments(gate)?);
-    let Some(turn) = recording(gate).claim(&primitive, &arguments) else {
-        // A call that a budget stopped was not recorded.
-        let now = recording(gate).clock;
+    let now = recording(gate).clock;
+    let found = recording(gate).find(&primitive, &arguments);
+    // A call that a budget stopped was not recorded, though the same call may be, once the budget's
+    // window had moved on.
+    let Some(found) = found.filter(|it| !is_retry(gate, touches, it.turn)) else {
         gate.spend(touches, now)?;
         return Err(unrecorded(gate, &primitive, &arguments));
     };
+    let turn = recording(gate).claim(found);
     let entry = recording(gate).entry(turn);
     let (answer, began) = (entry.outcome.clone(), Duration::from_millis(entry.at_ms));
-    let is_overlapped = entry.overlapped;
-    if gate.machine.effects.grant.spend(touches, began).is_err() {
+    let (is_overlapped, guards) = (entry.overlapped, entry.guards);
+    gate.origins |= guards.unwrap_or(0) & gate.machine.effects.grant.all_origins();
+    let is_refused = matches!(answer, Answer::Refused(_));
+    if !is_refused && gate.machine.effects.grant.spend(touches, began).is_err() {
         let message = format!("the recorded calls of `{primitive}` go over a budget");
         return Err(gate.crash_openly(message));
     }
     let waited = match answer {
         Answer::Cancelled(None) => Err(unrecorded(gate, &primitive, &arguments)),
         Answer::Success(_) | Answer::Failure(_) | Answer::Crashed(_) if !is_overlapped => Ok(()),
+        Answer::Refused(_) => Ok(()),
         _ => waits::wait_until(gate.machine, Until::Turn(turn)),
     };
     recording(gate).mark_answered(turn);
@@ -92,7 +118,9 @@ pub fn replay(gate: &mut Gate, touches: &[Touch]) -> Outcome<Value> {
             Some(result) => decode(gate.machine, result, json.get())?,
             None => Some(Value::bare(0)),
         },
-        Answer::Failure(json) => return Err(recorded_failure(gate, &primitive, json.get())?),
+        Answer::Failure(json) | Answer::Refused(json) => {
+            return Err(recorded_failure(gate, &primitive, json.get())?);
+        }
         Answer::Cancelled(Some(level)) if level <= gate.machine.effects.tasks.current.level => {
             return Err(waits::expire(gate.machine, level));
         }
@@ -100,6 +128,15 @@ pub fn replay(gate: &mut Gate, touches: &[Touch]) -> Outcome<Value> {
         Answer::Cancelled(_) => None,
     };
     decoded.ok_or_else(|| misfit(gate, &primitive))
+}
+
+/// Whether the entry lies ahead, at a time when the budgets allow what they do not allow yet.
+fn is_retry(gate: &Gate, touches: &[Touch], turn: usize) -> bool {
+    let Effects { replay: Some(replay), grant, .. } = &gate.machine.effects else { return false };
+    let began = Duration::from_millis(replay.entry(turn).at_ms);
+    grant.exceeded_by(touches, replay.clock).is_some()
+        && grant.exceeded_by(touches, began).is_none()
+        && replay.is_ahead(turn)
 }
 
 fn recorded_failure(gate: &mut Gate, primitive: &str, json: &str) -> Outcome<Abort> {

@@ -33,6 +33,9 @@ pub struct Entry {
     /// Whether another call began or ended meanwhile, so that a replay must hand over here too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overlapped: bool,
+    /// The origins of the outcome, when a link that a replay cannot see may have decided them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guards: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,6 +46,8 @@ pub enum Answer {
     /// Cut short: by the deadline of that nesting level, or else by another task.
     Cancelled(Option<u32>),
     Crashed(String),
+    /// The failure that a guard or a budget gave.
+    Refused(Box<RawValue>),
 }
 
 impl Answer {

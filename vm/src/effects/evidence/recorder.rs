@@ -144,7 +144,7 @@ fn mask(entry: &mut Entry, masker: &Masker) {
     match &mut entry.outcome {
         // The clock holds no secret, and a short one could occur in it by chance.
         _ if entry.capability == "time" => {}
-        Answer::Success(value) | Answer::Failure(value) => {
+        Answer::Success(value) | Answer::Failure(value) | Answer::Refused(value) => {
             *value = raw(masker.json(value.get(), false))
         }
         Answer::Crashed(message) => *message = masker.text(message),

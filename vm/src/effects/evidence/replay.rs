@@ -32,8 +32,16 @@ pub struct Replay {
     /// and arguments, or by their primitive alone when the arguments have a mask.
     exact: HashMap<(String, String), VecDeque<usize>>,
     masked: HashMap<String, VecDeque<usize>>,
+    claimed: u64,
     /// When the latest answered call ended.
     pub clock: Duration,
+}
+
+/// An entry, and where it is listed.
+pub struct Found {
+    pub turn: usize,
+    key: (String, String),
+    masked: Option<usize>,
 }
 
 impl Replay {
@@ -53,6 +61,7 @@ impl Replay {
             entries,
             exact: HashMap::new(),
             masked: HashMap::new(),
+            claimed: 0,
             clock: Duration::ZERO,
         };
         replay.index();
@@ -94,19 +103,32 @@ impl Replay {
         }
     }
 
-    /// Takes the first entry for that call, and gives its turn.
-    pub fn claim(&mut self, primitive: &str, arguments: &str) -> Option<usize> {
+    /// The first unclaimed entry for that call.
+    pub fn find(&self, primitive: &str, arguments: &str) -> Option<Found> {
         let key = (primitive.to_owned(), tokens::compact(arguments));
         let exact = self.exact.get(&key).and_then(VecDeque::front);
         let before = exact.map_or(u64::MAX, |turn| self.begun(*turn));
         let masked = self.masked.get(primitive).into_iter().flatten();
         let found = masked
             .take_while(|turn| self.begun(**turn) < before)
-            .position(|turn| redaction::matches(self.entries[*turn].arguments.get(), arguments));
-        match found {
-            Some(position) => self.masked.get_mut(primitive)?.remove(position),
-            None => self.exact.get_mut(&key)?.pop_front(),
-        }
+            .enumerate()
+            .find(|(_, turn)| redaction::matches(self.entries[**turn].arguments.get(), arguments));
+        let turn = *found.map(|(_, turn)| turn).or(exact)?;
+        Some(Found { turn, key, masked: found.map(|(position, _)| position) })
+    }
+
+    /// Takes the entry, and gives its turn.
+    pub fn claim(&mut self, Found { turn, key, masked }: Found) -> usize {
+        let queue =
+            if masked.is_some() { self.masked.get_mut(&key.0) } else { self.exact.get_mut(&key) };
+        queue.and_then(|queue| queue.remove(masked.unwrap_or(0)));
+        self.claimed += 1;
+        turn
+    }
+
+    /// Whether calls that began before that entry's are still to come.
+    pub fn is_ahead(&self, turn: usize) -> bool {
+        self.begun(turn) > self.claimed + 1
     }
 
     pub fn entry(&self, turn: usize) -> &Entry {
