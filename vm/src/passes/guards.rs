@@ -11,6 +11,26 @@ use crate::value::Word;
 
 /// Gives a value that has passed into or out of a task its own origins back.
 const WITH_ORIGINS: &str = "std.runtime.with_origins";
+const ORIGINS: &str = "std.runtime.origins";
+
+/// For any other run, in which no value has origins.
+pub fn forget_origins(body: &mut Body, program: &Program) {
+    let calls = |instr: &Instr, name: &str| {
+        let callee = instr.op.callee().map(|callee| &program.functions[callee]);
+        callee.is_some_and(|it| matches!(it.kind, Kind::Primitive { .. }) && it.name == name)
+    };
+    if !body.instrs().any(|instr| calls(instr, ORIGINS) || calls(instr, WITH_ORIGINS)) {
+        return;
+    }
+    let none = body.add_word(Word(0), Register::INTEGER);
+    for instr in body.instrs_mut() {
+        if calls(instr, ORIGINS) {
+            (instr.op, instr.args) = (Op::Move, vec![none]);
+        } else if calls(instr, WITH_ORIGINS) {
+            instr.op = Op::Move;
+        }
+    }
+}
 
 pub fn track_origins(body: &mut Body, program: &Program) {
     let first = body.registers.len() as Reg;

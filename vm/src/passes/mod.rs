@@ -98,6 +98,8 @@ impl Preparer {
         let mut body = source.bodies[function].clone();
         if self.style.tracks_origins {
             guards::track_origins(&mut body, source.program);
+        } else {
+            guards::forget_origins(&mut body, source.program);
         }
         self.depth += 1;
         inline::inline(&mut body, function, |callee, allowed| {

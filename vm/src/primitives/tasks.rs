@@ -33,7 +33,7 @@ struct Block {
 struct Results {
     /// In source order.
     outcomes: List,
-    /// The outcome of a task that left the block.
+    /// The outcome of a task that left the block, and its origins. The others hold their own.
     way_out: Option<Value>,
     origins: u64,
 }
@@ -95,10 +95,9 @@ impl Block {
         let outcome = machine.call_back(self.task, [self.shared.view(), item.view()])?;
         waits::interrupted(machine)?;
         let mut results = self.results.borrow_mut();
-        results.origins |= machine.origins.result;
         match outcome.view().variant() {
             0 => results.outcomes.set(index, outcome),
-            _ => results.way_out = Some(outcome),
+            _ => (results.way_out, results.origins) = (Some(outcome), machine.origins.result),
         }
         Ok(())
     }

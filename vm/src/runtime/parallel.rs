@@ -127,6 +127,8 @@ fn flat_input(shared: Ref<'_>, items: Ref<'_>, limit: Duration) -> Option<Flat> 
 }
 
 fn call(machine: &mut Machine, task: FunctionId, shared: Ref<'_>, item: Ref<'_>) -> Outcome<Value> {
+    // Only the origins of a way out count; any other outcome holds its own.
+    machine.origins.result = 0;
     // SAFETY: a task's result is a sum, which is owned.
     machine.call(task, &[shared.word(), item.word()]).map(|word| unsafe { Value::new(word, false) })
 }
