@@ -16,7 +16,7 @@ use crate::runtime::parallel::Crew;
 use crate::runtime::slots::{self, Slots};
 pub use crate::runtime::stack::on_large_stack;
 use crate::runtime::{routines, stack};
-use crate::value::{Heap, Ref, Value, Word, layout};
+use crate::value::{Handle, Heap, List, Ref, Value, Word, layout};
 
 /// How many calls make a function hot, unless `RENYI_JIT_THRESHOLD` says otherwise.
 const THRESHOLD: u32 = 60;
@@ -433,8 +433,10 @@ fn first_slots(engine: &Engine, uses_machine_code: bool) -> Slots {
         );
     }
     (unit.plan.constants..unit.plan.literals).for_each(|slot| slots.set(slot, slots::UNSET.0));
-    for (slot, (kind, text)) in (unit.plan.literals..).zip(&unit.literals) {
-        slots.set(slot, kind.value(text).expect("the verifier has read it").into_word().0);
+    // SAFETY: the word is owned, and a list.
+    let literals = unsafe { List::from_word(unit.literals.rebuild()) };
+    for (slot, literal) in (unit.plan.literals..).zip(literals.items().iter()) {
+        slots.set(slot, literal.owned().into_word().0);
     }
     slots
 }

@@ -2,7 +2,6 @@
 //! functions that the loader adds.
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
 use super::lower::{Checked, present};
 use super::{Function, FunctionId, Kind, Routine, Shape, TypeId, Types};
@@ -10,7 +9,7 @@ use crate::ir::{Constant, Register};
 use crate::value::{Decimal, Integer, List, Text, Value, Word};
 
 /// A literal that needs the heap. Each machine makes its own value of it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Literal {
     Integer,
     Decimal,

@@ -1,17 +1,18 @@
 //! Images on disk, by key. An entry is used only when this very build wrote it, for this user, and
 //! it is whole; anything else, and any error, is a miss.
 //!
-//! An entry is the image, a note, the note's length and a checksum.
+//! An entry is the image, its [`Label`], the label's length and a checksum.
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::BuildHasher;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use memmap2::MmapOptions;
+use memmap2::{Mmap, MmapOptions};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Loaded;
@@ -28,6 +29,32 @@ const SUFFIX: &str = "renyi-image";
 const USE_PRECISION: Duration = Duration::from_secs(3600);
 
 static BUILD: OnceLock<&'static str> = OnceLock::new();
+
+/// What is stored with a program.
+#[derive(Serialize, Deserialize)]
+pub struct Label<'a> {
+    pub note: &'a str,
+    /// Each file that the compile looked for, and its content if it was there. Comparing the bytes
+    /// is quicker than any hash that a crafted edit could not match.
+    #[serde(borrow)]
+    pub sources: Vec<(&'a str, Option<&'a [u8]>)>,
+}
+
+impl Label<'_> {
+    fn is_current(&self) -> bool {
+        let mut found = [0; 16 << 10];
+        self.sources.iter().all(|&(path, content)| match (File::open(path), content) {
+            (Ok(mut file), Some(content)) => {
+                content.chunks(found.len()).all(|chunk| {
+                    let found = &mut found[..chunk.len()];
+                    file.read_exact(found).is_ok() && found == chunk
+                }) && file.read(&mut found).is_ok_and(|more| more == 0)
+            }
+            (Err(error), None) => error.kind() == ErrorKind::NotFound,
+            _ => false,
+        })
+    }
+}
 
 /// Names this build of the toolchain. Until then there is no cache.
 pub fn identify(build: &'static str) {
@@ -51,47 +78,54 @@ fn checksum(path: &Path, content: &[u8]) -> [u8; 8] {
     foldhash::quality::FixedState::default().hash_one((path.file_name(), content)).to_le_bytes()
 }
 
-/// The program under a key, and the note that was stored with it.
-pub fn open(key: &str) -> Option<(Loaded, String)> {
+/// The program under a key and its label, while its sources are unchanged.
+pub fn open(key: &str) -> Option<(Loaded, Label<'static>)> {
     let path = path(key)?;
-    let mut file = File::open(&path).ok()?;
+    let file = File::open(&path).ok()?;
     let metadata = file.metadata().ok()?;
     // SAFETY: the call has no conditions.
     let is_private = metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0;
-    let length = is_private.then_some(metadata.len() as usize)?;
-    let mut memory = MmapOptions::new().len(length).populate().map_anon().ok()?;
-    file.read_exact(&mut memory).ok()?;
+    // SAFETY: only this user can write the file, and an entry is replaced, never rewritten.
+    let memory = is_private.then(|| unsafe { Mmap::map(&file) })?.ok()?;
+    let memory = Box::leak(Box::new(memory));
     let (content, _) =
         memory.split_last_chunk().filter(|(rest, sum)| **sum == checksum(&path, rest))?;
-    let (content, note_length) = content.split_last_chunk()?;
-    let image_length = content.len() - u64::from_le_bytes(*note_length) as usize;
-    let note = String::from_utf8(content[image_length..].to_vec()).ok()?;
+    let (content, label_length) = content.split_last_chunk()?;
+    let image_length = content.len() - u64::from_le_bytes(*label_length) as usize;
+    let label = postcard::from_bytes(&content[image_length..]).ok().filter(Label::is_current)?;
     if metadata.modified().ok()?.elapsed().is_ok_and(|age| age > USE_PRECISION) {
         _ = file.set_modified(SystemTime::now());
     }
-    let memory = Box::leak(Box::new(memory.make_exec().ok()?));
     // SAFETY: the entry's name and checksum show that this build wrote it.
-    let loaded = unsafe { Loaded::in_place(&memory[..image_length]) };
+    let loaded = unsafe {
+        match MmapOptions::new().len(image_length).map_exec(&file) {
+            Ok(code) => Loaded::in_place(Box::leak(Box::new(code))),
+            // A file system may forbid running its files.
+            Err(_) => Loaded::from_image(&content[..image_length]).ok()?,
+        }
+    };
     // Like the image, what is decoded from it is left for the system to free.
     std::mem::forget(loaded.clone());
-    Some((loaded, note))
+    Some((loaded, label))
 }
 
 /// Stores a program with the machine code that its runs have made. Failing is harmless.
-pub fn store(key: &str, note: &str, loaded: &Loaded) {
+pub fn store(key: &str, label: &Label, loaded: &Loaded) {
     let Some(path) = path(key) else { return };
     let draft = path.with_extension(format!("{}.{SUFFIX}", std::process::id()));
-    if write(&draft, &path, note, loaded).is_err() {
+    if write(&draft, &path, label, loaded).is_err() {
         _ = fs::remove_file(draft);
     }
 }
 
-fn write(draft: &Path, path: &Path, note: &str, loaded: &Loaded) -> std::io::Result<()> {
+fn write(draft: &Path, path: &Path, label: &Label, loaded: &Loaded) -> std::io::Result<()> {
     let folder = path.parent().expect("an entry is in a folder");
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(draft)?;
-    let mut content = loaded.to_image();
-    content.extend(note.bytes().chain((note.len() as u64).to_le_bytes()));
+    let image = loaded.to_image();
+    let image_length = image.len();
+    let mut content = postcard::to_extend(label, image).expect("a label is plain data");
+    content.extend(((content.len() - image_length) as u64).to_le_bytes());
     content.extend(checksum(path, &content));
     file.write_all(&content)?;
     fs::rename(draft, path)?;

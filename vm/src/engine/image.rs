@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, Loaded, Options, Prepared, Unit, jit, perf_map};
-use crate::bytecode::{FunctionId, Kind, Literal, Program, Table};
+use crate::bytecode::{FunctionId, Kind, Program, Table};
 use crate::ir::Body;
 use crate::machine::Machine;
 use crate::native::{self, Compiler, MachineCode};
@@ -25,13 +25,14 @@ struct Contents<'a, P> {
     plan: Plan,
     has_tasks: bool,
     is_complete: bool,
-    is_code: Vec<bool>,
+    is_code: &'a [u8],
     constants: Vec<(FunctionId, bool)>,
     trampoline: u32,
-    entries: Vec<u32>,
-    #[serde(borrow)]
-    literals: Vec<(Literal, &'a str)>,
+    /// Little-endian `u32`s.
+    entries: &'a [u8],
+    literals: &'a [u8],
     /// The flat value of each constant that was computed ahead; else empty.
+    #[serde(borrow)]
     values: Vec<&'a [u8]>,
     types: &'a [u8],
     functions: &'a [u8],
@@ -52,7 +53,7 @@ pub struct Stored {
     code: &'static [u8],
     is_complete: bool,
     trampoline: u32,
-    entries: Vec<u32>,
+    entries: &'static [u8],
     values: Vec<&'static [u8]>,
     prepared: Table<Option<StoredFunction>>,
 }
@@ -67,7 +68,7 @@ impl Stored {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = usize> + '_ {
-        self.entries.iter().map(|&offset| self.address(offset))
+        self.entries.as_chunks().0.iter().map(|&offset| self.address(u32::from_le_bytes(offset)))
     }
 
     /// Whether all that can be compiled has been, and linked together.
@@ -123,8 +124,9 @@ impl Loaded {
         program.functions = Table::decode(contents.functions);
         let unit = Unit {
             bodies: Table::decode(contents.bodies),
-            literals,
-            is_code,
+            // SAFETY: this build wrote the image.
+            literals: unsafe { Flat::from_bytes(literals) },
+            is_code: is_code.iter().map(|&it| it != 0).collect(),
             constants,
             plan,
             has_tasks,
@@ -286,17 +288,18 @@ impl Engine {
         let length = bytes.len() as u64;
         bytes[..8].copy_from_slice(&length.to_le_bytes());
         let values = if is_final { self.constant_values() } else { Vec::new() };
+        let entries = prepared.iter().map(|it| it.as_ref().map_or(0, |it| it.entries[0]));
         let contents = Contents {
             values: values.iter().map(|flat| flat.as_ref().map_or(&[][..], Flat::bytes)).collect(),
             program: &*self.program,
             plan: self.unit.plan,
             has_tasks: self.unit.has_tasks,
             is_complete: is_final,
-            is_code: self.unit.is_code.clone(),
+            is_code: &Vec::from_iter(self.unit.is_code.iter().map(|&it| it.into())),
             constants: self.unit.constants.clone(),
             trampoline,
-            entries: prepared.iter().map(|it| it.as_ref().map_or(0, |it| it.entries[0])).collect(),
-            literals: self.unit.literals.clone(),
+            entries: &Vec::from_iter(entries.flat_map(u32::to_le_bytes)),
+            literals: self.unit.literals.bytes(),
             types: &self.program.types.encode(),
             functions: &self.program.functions.encode(),
             bodies: &if is_final { Default::default() } else { self.unit.bodies.encode() },

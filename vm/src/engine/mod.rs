@@ -15,7 +15,7 @@ use crate::bytecode::{self, FunctionId, Literal, Program, Table, Verified};
 use crate::ir::{Body, Op};
 use crate::passes::{Preparer, Source, Style};
 use crate::runtime::slots::Plan;
-use crate::value::Word;
+use crate::value::{Flat, Handle, List, Word};
 
 /// What a run asks of its machine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,7 +41,8 @@ pub struct Loaded {
 /// What the loader made, besides the `Program`.
 pub(crate) struct Unit {
     pub bodies: Table<Body>,
-    pub literals: Vec<(Literal, &'static str)>,
+    /// A list of them.
+    pub literals: Flat,
     pub is_code: Vec<bool>,
     pub constants: Vec<(FunctionId, bool)>,
     pub plan: Plan,
@@ -75,8 +76,11 @@ impl Loaded {
     pub fn from_json(json: &[u8]) -> Result<Loaded, String> {
         let Verified { program, bodies, literals, constants, has_tasks } = bytecode::verify(json)?;
         let plan = Plan::new(bodies.len() as usize, constants.len(), literals.len());
+        let value = |(kind, text): &(Literal, String)| kind.value(text).expect("it is verified");
+        let literals: List = literals.iter().map(value).collect();
         let unit = Unit {
-            literals: literals.into_iter().map(|(kind, text)| (kind, &*text.leak())).collect(),
+            literals: Flat::of(literals.view(), std::time::Duration::MAX)
+                .expect("none is a resource"),
             is_code: program.functions.iter().map(|function| function.kind.is_code()).collect(),
             has_tasks,
             constants,

@@ -12,11 +12,11 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Answer, Fault, Group};
-use crate::cache;
+use crate::cache::{self, Label};
 use crate::effects::capability::{Kinds, Touch};
 use crate::effects::{self, Gate, Request};
 use crate::machine::{Loaded, on_large_stack};
-use crate::value::{Crash, List, Ref, Resource, Value};
+use crate::value::{Crash, Entries, List, Ref, Resource, Value};
 
 pub static GROUP: Group = primitives! {
     "std.host.";
@@ -33,7 +33,7 @@ pub static GROUP: Group = primitives! {
     "wait" "(std.host.Background, Integer) Text?" needs "process" => wait,
     "retire" "(std.host.Background)" needs "process" => retire,
     "recall" "(Text) Pair<std.host.Runnable, Text>?" needs "process" => recall,
-    "remember" "(std.host.Runnable, Text, Text)" needs "process" => remember,
+    "remember" "(std.host.Runnable, Text, Text, Map<Text, Text?>)" needs "process" => remember,
     "write_executable" "(std.host.Runnable, Text) ! HostError" needs "process" => write_executable,
     "attached" "() std.host.Runnable?" needs "process" => attached,
 };
@@ -65,7 +65,8 @@ fn is_built_in() -> bool {
 
 struct Runnable {
     loaded: Loaded,
-    is_cached: bool,
+    /// For a program from the cache.
+    label: Option<Label<'static>>,
 }
 
 struct Background {
@@ -85,8 +86,8 @@ impl Resource for Background {
     }
 }
 
-fn runnable(loaded: Loaded, is_cached: bool) -> Value {
-    Value::resource(Rc::new(Runnable { loaded, is_cached }))
+fn runnable(loaded: Loaded, label: Option<Label<'static>>) -> Value {
+    Value::resource(Rc::new(Runnable { loaded, label }))
 }
 
 fn resource<T: Resource>(value: Ref<'_>) -> Result<&T, Crash> {
@@ -112,7 +113,7 @@ fn executable(mut gate: Gate) -> Answer<String> {
 
 fn load(mut gate: Gate, bytecode: &[u8]) -> Answer<Value> {
     gate.require_all_of(Kinds::PROCESS)?;
-    Ok(runnable(Loaded::from_json(bytecode).map_err(host_error)?, false))
+    Ok(runnable(Loaded::from_json(bytecode).map_err(host_error)?, None))
 }
 
 fn outline(mut gate: Gate, program: Ref<'_>) -> Answer<String> {
@@ -182,15 +183,34 @@ fn located(key: &str) -> String {
 fn recall(mut gate: Gate, key: &str) -> Answer<Option<Value>> {
     gate.require_all_of(Kinds::PROCESS)?;
     let entry = is_built_in().then(|| cache::open(&located(key))).flatten();
-    Ok(entry.map(|(loaded, note)| Value::record([runnable(loaded, true), note.into()])))
+    Ok(entry.map(|(loaded, label)| {
+        let note = label.note.into();
+        Value::record([runnable(loaded, Some(label)), note])
+    }))
 }
 
-fn remember(mut gate: Gate, program: Ref<'_>, key: &str, note: &str) -> Answer<()> {
+fn remember(
+    mut gate: Gate,
+    program: Ref<'_>,
+    key: &str,
+    note: &str,
+    sources: &Entries,
+) -> Answer<()> {
     gate.require_all_of(Kinds::PROCESS)?;
-    let Runnable { loaded, is_cached } = resource(program)?;
-    if is_built_in() && (!is_cached || loaded.has_new_code()) {
-        cache::store(&located(key), note, loaded);
+    let Runnable { loaded, label } = resource(program)?;
+    if !is_built_in() || label.is_some() && !loaded.has_new_code() {
+        return Ok(());
     }
+    let texts = Vec::from_iter(
+        sources.iter().map(|(path, text)| (path.text(), text.present().map(Ref::text))),
+    );
+    let sources =
+        texts.iter().map(|(path, text)| (&***path, text.as_ref().map(|it| it.as_bytes())));
+    cache::store(
+        &located(key),
+        label.as_ref().unwrap_or(&Label { note, sources: sources.collect() }),
+        loaded,
+    );
     Ok(())
 }
 
@@ -201,5 +221,5 @@ fn write_executable(mut gate: Gate, program: Ref<'_>, target: &str) -> Answer<()
 
 fn attached(mut gate: Gate) -> Answer<Option<Value>> {
     gate.require_all_of(Kinds::PROCESS)?;
-    Ok(is_built_in().then(attachment::read).flatten().map(|loaded| runnable(loaded, false)))
+    Ok(is_built_in().then(attachment::read).flatten().map(|loaded| runnable(loaded, None)))
 }

@@ -1,6 +1,6 @@
 //! Where objects live: a free list for each small size, and the system's allocator for the rest.
 
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::Layout;
 use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
@@ -8,7 +8,6 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use memmap2::MmapMut;
-use mimalloc::MiMalloc;
 
 use super::Word;
 
@@ -198,39 +197,5 @@ pub fn out_of_memory() -> ! {
     unsafe {
         libc::write(2, message.as_ptr().cast(), message.len());
         libc::_exit(2)
-    }
-}
-
-/// mimalloc, but exhaustion is a crash rather than an abort.
-struct Allocator;
-
-#[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
-
-#[inline]
-fn granted(memory: *mut u8) -> *mut u8 {
-    if memory.is_null() { out_of_memory() } else { memory }
-}
-
-// SAFETY: every call passes to mimalloc unchanged.
-unsafe impl GlobalAlloc for Allocator {
-    #[inline]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        granted(unsafe { MiMalloc.alloc(layout) })
-    }
-
-    #[inline]
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        granted(unsafe { MiMalloc.alloc_zeroed(layout) })
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        granted(unsafe { MiMalloc.realloc(memory, layout, size) })
-    }
-
-    #[inline]
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        unsafe { MiMalloc.dealloc(memory, layout) }
     }
 }

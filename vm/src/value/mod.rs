@@ -9,6 +9,7 @@
 //! [`Text`], [`Bytes`], [`List`] and [`Map`] own a value of their kind. Asking a value to be a kind
 //! that it is not is a bug of ours, and panics.
 
+mod allocator;
 mod ascii;
 mod buffer;
 mod bytes;

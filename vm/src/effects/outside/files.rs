@@ -6,6 +6,7 @@ use std::io::{self, BufRead, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Once;
 
+use rustix::buffer::spare_capacity;
 use rustix::fs::{self, Access, AtFlags, Dir, FileType, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
 
@@ -38,7 +39,15 @@ pub fn read(place: &Place) -> io::Result<Vec<u8>> {
     let (file, status) = open(place)?;
     let mut content = Vec::new();
     content.try_reserve_exact(within_limit(status.st_size as usize)?)?;
-    within_limit(file.take(MAX_BYTES as u64 + 1).read_to_end(&mut content)?)?;
+    // One call takes all of an ordinary file, where `read_to_end` would begin with small ones.
+    if content.capacity() > 0 {
+        match rustix::io::read(&file, spare_capacity(&mut content)) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    file.take((MAX_BYTES + 1).saturating_sub(content.len()) as u64).read_to_end(&mut content)?;
+    within_limit(content.len())?;
     Ok(content)
 }
 
