@@ -16,7 +16,7 @@ use crate::runtime::parallel::Crew;
 use crate::runtime::slots::{self, Slots};
 pub use crate::runtime::stack::on_large_stack;
 use crate::runtime::{routines, stack};
-use crate::value::{Handle, Heap, List, Ref, Value, Word, layout};
+use crate::value::{Heap, Ref, Value, Word, layout};
 
 /// How many calls make a function hot, unless `RENYI_JIT_THRESHOLD` says otherwise.
 const THRESHOLD: u32 = 60;
@@ -141,7 +141,7 @@ pub struct Machine {
     floor: usize,
     stop: Option<(Stop, Trace)>,
     /// Last, so that it is dropped after everything that holds a value.
-    _leak_check: Option<LeakCheck>,
+    leak_check: Option<LeakCheck>,
 }
 
 thread_local! {
@@ -172,7 +172,7 @@ impl Machine {
             crew: Crew::default(),
             floor: 0,
             stop: None,
-            _leak_check: leak_check,
+            leak_check,
             is_compiling,
             is_observed,
             options,
@@ -411,6 +411,10 @@ impl Machine {
         stack::replace_lowest(lowest)
     }
 
+    pub fn checks_leaks(&self) -> bool {
+        self.leak_check.is_some()
+    }
+
     pub fn interrupt(&self) -> Interrupt {
         Interrupt(self.slots.clone())
     }
@@ -433,8 +437,7 @@ fn first_slots(engine: &Engine, uses_machine_code: bool) -> Slots {
         );
     }
     (unit.plan.constants..unit.plan.literals).for_each(|slot| slots.set(slot, slots::UNSET.0));
-    // SAFETY: the word is owned, and a list.
-    let literals = unsafe { List::from_word(unit.literals.rebuild()) };
+    let literals = unit.literals.rebuild();
     for (slot, literal) in (unit.plan.literals..).zip(literals.items().iter()) {
         slots.set(slot, literal.owned().into_word().0);
     }

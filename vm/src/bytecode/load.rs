@@ -80,6 +80,7 @@ fn lower(file: File) -> Checked<Verified> {
     bodies.resize_with(linker.functions.len(), Body::default);
 
     let functions = linker.functions.into_iter().collect();
+    let needers = needers.into_iter().collect();
     let mut program = Program { name, files, main, tests, needers, guarded, types, functions };
     separate_scopes(&mut program, &mut bodies);
     passes::borrow::infer(&mut program, &bodies);

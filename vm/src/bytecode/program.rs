@@ -15,13 +15,14 @@ pub struct Program {
     pub files: Vec<String>,
     pub main: Option<FunctionId>,
     pub tests: Vec<Test>,
-    pub needers: Vec<Needer>,
     /// `std.prelude.Guarded`, a record of two Texts, which the loader adds when it is missing.
     pub guarded: TypeId,
     #[serde(skip)]
     pub types: Types,
     #[serde(skip)]
     pub functions: Table<Function>,
+    #[serde(skip)]
+    pub needers: Table<Needer>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

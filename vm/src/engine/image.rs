@@ -14,7 +14,7 @@ use crate::ir::Body;
 use crate::machine::Machine;
 use crate::native::{self, Compiler, MachineCode};
 use crate::runtime::slots::Plan;
-use crate::value::{Flat, Ref, Word};
+use crate::value::{Flat, Items, Word};
 
 const ALIGNMENT: usize = 32;
 
@@ -36,6 +36,7 @@ struct Contents<'a, P> {
     values: Vec<&'a [u8]>,
     types: &'a [u8],
     functions: &'a [u8],
+    needers: &'a [u8],
     bodies: &'a [u8],
     prepared: &'a [u8],
 }
@@ -79,7 +80,7 @@ impl Stored {
     pub fn constant(&self, index: u32) -> Option<Word> {
         let bytes = self.values.get(index as usize).filter(|bytes| !bytes.is_empty())?;
         // SAFETY: this build wrote the image.
-        Some(unsafe { Flat::from_bytes(bytes) }.rebuild())
+        Some(unsafe { Flat::from_bytes(bytes) }.rebuild().items().at(0).owned().into_word())
     }
 
     fn function(&self, function: FunctionId) -> Option<StoredFunction> {
@@ -122,6 +123,7 @@ impl Loaded {
         let Contents { is_complete, trampoline, entries, values, .. } = contents;
         program.types = Table::decode(contents.types);
         program.functions = Table::decode(contents.functions);
+        program.needers = Table::decode(contents.needers);
         let unit = Unit {
             bodies: Table::decode(contents.bodies),
             // SAFETY: this build wrote the image.
@@ -270,9 +272,9 @@ impl Engine {
         let mut machine =
             Machine::on_engine(self.clone(), Options { interpret: true, ..Options::default() });
         let value = |(index, &(function, is_raw))| {
-            let word = machine.constant(function, index).ok()?;
+            let word = [machine.constant(function, index).ok()?];
             // SAFETY: the machine holds its constants.
-            Flat::of(unsafe { Ref::new(word, is_raw) }, std::time::Duration::MAX)
+            Flat::of(unsafe { Items::new(&word, is_raw) })
         };
         (0..).zip(&self.unit.constants).map(value).collect()
     }
@@ -302,6 +304,7 @@ impl Engine {
             literals: self.unit.literals.bytes(),
             types: &self.program.types.encode(),
             functions: &self.program.functions.encode(),
+            needers: &self.program.needers.encode(),
             bodies: &if is_final { Default::default() } else { self.unit.bodies.encode() },
             prepared: &prepared.encode(),
         };

@@ -15,7 +15,7 @@ use crate::bytecode::{self, FunctionId, Literal, Program, Table, Verified};
 use crate::ir::{Body, Op};
 use crate::passes::{Preparer, Source, Style};
 use crate::runtime::slots::Plan;
-use crate::value::{Flat, Handle, List, Word};
+use crate::value::{Flat, List, Word};
 
 /// What a run asks of its machine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,8 +79,7 @@ impl Loaded {
         let value = |(kind, text): &(Literal, String)| kind.value(text).expect("it is verified");
         let literals: List = literals.iter().map(value).collect();
         let unit = Unit {
-            literals: Flat::of(literals.view(), std::time::Duration::MAX)
-                .expect("none is a resource"),
+            literals: Flat::of(literals.items()).expect("none is a resource"),
             is_code: program.functions.iter().map(|function| function.kind.is_code()).collect(),
             has_tasks,
             constants,

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Answer, Fault, Group};
+use super::{Answer, Call, Fault, Group};
 use crate::cache::{self, Label};
 use crate::effects::capability::{Kinds, Touch};
 use crate::effects::{self, Gate, Request};
@@ -24,6 +24,7 @@ pub static GROUP: Group = primitives! {
     "version" "() Text" => || env!("CARGO_PKG_VERSION"),
     "bundled" "(Text) Text?" => bundled,
     "bundled_paths" "() List<Text>" => || bundle().iter().map(|file| file.0).collect::<List>(),
+    "abandon" "(A)" => abandon,
     "is_terminal" "() Boolean" needs "console" => is_terminal,
     "executable" "() Text" needs "process" => executable,
     "load" "(Bytes) std.host.Runnable ! HostError" needs "process" => load,
@@ -61,6 +62,13 @@ static GUESTS: AtomicUsize = AtomicUsize::new(0);
 
 fn is_built_in() -> bool {
     GUESTS.load(Ordering::SeqCst) == 0
+}
+
+/// Only the toolchain's own end is the end of the process.
+fn abandon(call: Call, value: Value) {
+    if is_built_in() && !call.machine.checks_leaks() {
+        std::mem::forget(value);
+    }
 }
 
 struct Runnable {

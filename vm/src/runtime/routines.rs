@@ -108,7 +108,7 @@ unsafe extern "C" fn concurrently(machine: *mut Machine, id: u32, words: *const 
         }
         let is_raw = machine.program.types[machine.program.functions[id].parameters[1]].is_raw;
         let outcome =
-            parallel::run(machine, task, Ref::new(shared, is_raw), Ref::new(items, false));
+            parallel::run(machine, task, Ref::new(shared, is_raw), Ref::new(items, false).items());
         machine.release_consumed(id, arguments);
         outcome_word(outcome)
     }

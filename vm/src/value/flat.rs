@@ -1,95 +1,50 @@
-//! A value as plain bytes, from which an equal one can be made on another thread or in a later
-//! process of the same build. What the value shares, its copy shares too.
+//! Values as plain words, from which equal ones can be made on another thread or in a later
+//! process of the same build. What the values share, their copies share too.
 //!
-//! The bytes are a program for a stack: each step pushes a value, made of the ones pushed before.
+//! Each object is a word that says what it is, then its content. The objects that it points to
+//! follow it in order, so both ends keep a stack, and can stop and go on at any object.
 
 use std::borrow::Cow;
-use std::time::Duration;
+use std::collections::hash_map::Entry;
+use std::mem::MaybeUninit;
 
 use foldhash::HashMap;
 use num_bigint::BigInt;
 
 use super::layout;
-use super::{Bytes, Decimal, Handle, Integer, List, Map, Ref, Text, Value, Word};
+use super::object::Header;
+use super::{Bytes, Decimal, Handle, Integer, Items, List, Map, Ref, Text, Value, Word};
 
-const WORD: u8 = 0;
-/// The words follow it, with `HOLE` for each object, which is on the stack. So for a list and a map.
-const CELL: u8 = 1;
-const LIST: u8 = 2;
-const MAP: u8 = 3;
-const TEXT: u8 = 4;
-const BYTES: u8 = 5;
-const INTEGER: u8 = 6;
-const DECIMAL: u8 = 7;
-/// Remembers the last value, which has other holders, and pushes the one of that index again.
-const REMEMBER: u8 = 8;
-const RECALL: u8 = 9;
+/// The low byte of an object's first word. Its top bits are a length, an index or a cell's header.
+const CELL: u8 = 0;
+const LIST: u8 = 1;
+const MAP: u8 = 2;
+const TEXT: u8 = 3;
+const BYTES: u8 = 4;
+const INTEGER: u8 = 5;
+const DECIMAL: u8 = 6;
+/// The remembered object of that index, again.
+const RECALL: u8 = 7;
 
-/// What a copy costs. Reaching an object of a scattered heap is most of it.
-const OBJECT_NANOSECONDS: usize = 40;
-const BYTES_A_NANOSECOND: usize = 2;
+/// The flags above that byte.
+const REMEMBER: u64 = 1 << 8;
+const RAW_KEYS: u64 = 1 << 9;
+const RAW_VALUES: u64 = 1 << 10;
+const IS_SET: u64 = 1 << 11;
+const OPERAND: u32 = 16;
 
-/// A pointer to nowhere.
-const HOLE: Word = Word(1);
+/// A writer pauses after about this many bytes, which stay in the processor's cache.
+const PIECE: usize = 16 << 10;
 
-/// Flags of a list or a map, below its length.
-const RAW_KEYS: u64 = 1;
-const RAW_VALUES: u64 = 2;
-const IS_SET: u64 = 4;
-const FLAGS: u32 = 3;
-
+/// The items of one list, for an image.
 #[derive(Clone)]
 pub struct Flat(Cow<'static, [u8]>);
 
-enum Work<'a> {
-    Visit(Ref<'a>),
-    Finish(Ref<'a>, u8, u64),
-}
-
 impl Flat {
-    /// `None` when the value holds a resource, or would take longer than about `limit` to copy.
-    pub fn of(value: Ref<'_>, limit: Duration) -> Option<Flat> {
-        let mut limit = usize::try_from(limit.as_nanos())
-            .unwrap_or(usize::MAX)
-            .saturating_mul(BYTES_A_NANOSECOND);
+    /// `None` when an item holds a resource.
+    pub fn of(items: Items<'_>) -> Option<Flat> {
         let mut bytes = Vec::new();
-        let mut remembered = HashMap::default();
-        let mut work = vec![Work::Visit(value)];
-        while let Some(next) = work.pop() {
-            let value = match next {
-                Work::Finish(value, step, operand) => {
-                    write(&mut bytes, step, operand);
-                    each_part(value, |part| {
-                        let word = if is_object(part) { HOLE } else { part.word() };
-                        bytes.extend_from_slice(&word.0.to_le_bytes());
-                    });
-                    value
-                }
-                Work::Visit(value) => {
-                    let Some(header) = value.header() else {
-                        write(&mut bytes, WORD, value.word().0);
-                        continue;
-                    };
-                    if let Some(&index) =
-                        (header.count > 1).then(|| remembered.get(&value.word())).flatten()
-                    {
-                        write(&mut bytes, RECALL, index);
-                        continue;
-                    }
-                    limit = limit.checked_sub(OBJECT_NANOSECONDS * BYTES_A_NANOSECOND)?;
-                    let room = limit.checked_sub(bytes.len())?;
-                    if !visit(value, &mut bytes, &mut work, room)? {
-                        continue;
-                    }
-                    value
-                }
-            };
-            if value.header().is_some_and(|header| header.count > 1) {
-                write(&mut bytes, REMEMBER, 0);
-                remembered.insert(value.word(), remembered.len() as u64);
-            }
-        }
-        Some(Flat(bytes.into()))
+        Writer::default().write(items, &mut bytes, |_| true).then(|| Flat(bytes.into()))
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -102,141 +57,275 @@ impl Flat {
         Flat(bytes.into())
     }
 
-    /// An owned word, which is raw if the original was.
-    pub fn rebuild(&self) -> Word {
-        let (mut stack, mut remembered) = (Vec::<Word>::new(), Vec::new());
-        let mut rest = self.bytes();
-        while let Some((&[step, ref operand @ ..], after)) = rest.split_first_chunk::<9>() {
-            let operand = u64::from_le_bytes(*operand);
-            rest = after;
-            let mut content = || rest.split_off(..operand as usize).expect("it was written whole");
-            // SAFETY: `of` has written each step after its parts, with the flags of the original.
-            let word = unsafe {
-                match step {
-                    WORD => Word(operand),
-                    CELL | LIST | MAP => assemble(step, operand, &mut rest, &mut stack),
-                    TEXT => Text::new(str::from_utf8_unchecked(content())).into_word(),
-                    BYTES => Bytes::from(content().to_vec()).into_word(),
-                    INTEGER => Integer::from(BigInt::from_signed_bytes_le(content())).into_word(),
-                    DECIMAL => Value::from(Decimal::from_bytes(content())).into_word(),
-                    RECALL => Word::retain(remembered[operand as usize]),
-                    _ => {
-                        remembered.extend(stack.last());
-                        continue;
-                    }
+    pub fn rebuild(&self) -> List {
+        // SAFETY: one writer wrote the bytes, and finished.
+        unsafe { Reader::default().finish(&self.0) }
+    }
+}
+
+/// Writes lists, and an object that several of them share only once. It changes no count, and so
+/// can read what another thread is using. What it has written must stay alive while it writes more.
+#[derive(Default)]
+pub struct Writer {
+    remembered: HashMap<Word, u64>,
+    pending: Vec<(Word, Header)>,
+    /// How many more bytes it may write of lists and texts that share a buffer, where their copies
+    /// will not. Only for values of the writer's own thread.
+    room_for_slices: Option<usize>,
+}
+
+impl Writer {
+    pub fn with_room_for_slices(bytes: usize) -> Writer {
+        Writer { room_for_slices: Some(bytes), ..Writer::default() }
+    }
+
+    /// Adds a list of the items to `out`. After each piece it asks `goes_on`, which may take the
+    /// bytes so far. When that says no, or at a resource, the writer is of no further use.
+    pub fn write(
+        &mut self,
+        items: Items<'_>,
+        out: &mut Vec<u8>,
+        mut goes_on: impl FnMut(&mut Vec<u8>) -> bool,
+    ) -> bool {
+        self.list(0, items, out);
+        let mut pause = out.len() + PIECE;
+        while let Some((word, header)) = self.pending.pop() {
+            // SAFETY: the items keep all their parts alive.
+            if !self.object(unsafe { Ref::new(word, false) }, header, out) {
+                return false;
+            }
+            if out.len() >= pause {
+                if !goes_on(out) {
+                    return false;
                 }
-            };
-            stack.push(word);
-        }
-        stack[0]
-    }
-}
-
-fn is_object(value: Ref<'_>) -> bool {
-    !value.is_raw() && value.word().is_pointer()
-}
-
-fn write(bytes: &mut Vec<u8>, step: u8, operand: u64) {
-    let mut encoded = [step; 9];
-    encoded[1..].copy_from_slice(&operand.to_le_bytes());
-    bytes.extend_from_slice(&encoded);
-}
-
-/// Writes an object without parts and says so, or plans the writing of one that has them.
-fn visit<'a>(
-    value: Ref<'a>,
-    bytes: &mut Vec<u8>,
-    work: &mut Vec<Work<'a>>,
-    room: usize,
-) -> Option<bool> {
-    let header = value.header()?;
-    let mut leaf = |step, content: &[u8]| {
-        (content.len() <= room).then(|| {
-            write(bytes, step, content.len() as u64);
-            bytes.extend_from_slice(content);
-            true
-        })
-    };
-    let flagged = |length: usize, flags: u64| {
-        (8 * length <= room).then_some((length as u64) << FLAGS | flags)
-    };
-    let (step, operand) = match header.tag {
-        layout::TEXT => return leaf(TEXT, value.text().as_bytes()),
-        layout::BYTES => return leaf(BYTES, value.bytes()),
-        layout::INTEGER | layout::WIDE => {
-            return leaf(INTEGER, &value.integer().big().to_signed_bytes_le());
-        }
-        layout::DECIMAL => return leaf(DECIMAL, &value.decimal().to_bytes()),
-        layout::RESOURCE => return None,
-        layout::LIST => {
-            (LIST, flagged(value.items().len(), u64::from(value.items().is_raw()) * RAW_KEYS)?)
-        }
-        layout::MAP => {
-            let entries = value.entries();
-            let flags = u64::from(entries.has_raw_keys()) * RAW_KEYS
-                + u64::from(entries.has_raw_values()) * RAW_VALUES
-                + u64::from(entries.is_set()) * IS_SET;
-            (MAP, flagged(entries.len(), flags)?)
-        }
-        tag => (CELL, layout::header(tag, header.size, header.counted)),
-    };
-    work.push(Work::Finish(value, step, operand));
-    // The last part is written first, so the first ends on top of the stack.
-    each_part(value, |part| work.extend(is_object(part).then_some(Work::Visit(part))));
-    Some(false)
-}
-
-/// The fields of a cell, the items of a list or a set, or a map's keys and values in turn.
-#[inline]
-fn each_part<'a>(value: Ref<'a>, mut each: impl FnMut(Ref<'a>)) {
-    match value.header().expect("it is an object") {
-        header if header.tag == layout::LIST => value.items().iter().for_each(each),
-        header if header.tag != layout::MAP => {
-            (0..header.size).for_each(|slot| each(value.field(slot.into())))
-        }
-        _ if value.entries().is_set() => value.entries().keys().for_each(each),
-        _ => value.entries().iter().flat_map(<[_; 2]>::from).for_each(each),
-    }
-}
-
-/// Makes a cell, a list or a map of the words that follow, and the objects on top of the stack.
-unsafe fn assemble(step: u8, operand: u64, rest: &mut &[u8], stack: &mut Vec<Word>) -> Word {
-    let has = |flag| operand & flag != 0;
-    let length = (operand >> FLAGS) as usize;
-    let mut part = |is_raw: bool| {
-        let bytes = rest.split_off(..8).expect("it was written whole");
-        match Word(u64::from_le_bytes(bytes.as_chunks().0[0])) {
-            HOLE if !is_raw => stack.pop().expect("its object was written before"),
-            word => word,
-        }
-    };
-    // SAFETY: the stack owns its words, and the flags say which are raw.
-    unsafe {
-        if step == CELL {
-            let [.., low, high, size, counted] = operand.to_le_bytes();
-            let cell = Word::new_cell(u16::from_le_bytes([low, high]), size, counted);
-            (0..size).for_each(|slot| cell.slots().add(slot.into()).write(part(slot >= counted)));
-            return cell;
-        }
-        if step == LIST {
-            return List::from_words((0..length).map(|_| part(has(RAW_KEYS))), has(RAW_KEYS))
-                .into_word();
-        }
-        let mut map = if has(IS_SET) {
-            Map::new_set(has(RAW_KEYS))
-        } else {
-            Map::new(has(RAW_KEYS), has(RAW_VALUES))
-        };
-        map.reserve(length);
-        let mut value = |flag| Value::new(part(has(flag)), has(flag));
-        for _ in 0..length {
-            let key = value(RAW_KEYS);
-            if has(IS_SET) {
-                map.add(key.view());
-            } else {
-                map.set(key.view(), value(RAW_VALUES));
+                pause = out.len() + PIECE;
             }
         }
-        map.into_word()
+        true
     }
+
+    /// How many objects it knows by their address.
+    pub fn remembered(&self) -> usize {
+        self.remembered.len()
+    }
+
+    #[inline(always)]
+    fn object(&mut self, value: Ref<'_>, header: Header, out: &mut Vec<u8>) -> bool {
+        let flags = if header.count > 1 && !is_slight(value, header) { REMEMBER } else { 0 };
+        if flags == REMEMBER {
+            let index = self.remembered.len() as u64;
+            match self.remembered.entry(value.word()) {
+                Entry::Vacant(place) => _ = place.insert(index),
+                Entry::Occupied(known) => {
+                    put(out, u64::from(RECALL) | known.get() << OPERAND);
+                    return true;
+                }
+            }
+        }
+        if let Some(room) = self.room_for_slices.filter(|_| header.tag >= layout::FIRST_KIND) {
+            self.room_for_slices = room.checked_sub(sliced_bytes(value, header));
+            if self.room_for_slices.is_none() {
+                return false;
+            }
+        }
+        match header.tag {
+            layout::TEXT => {
+                put_leaf(out, TEXT, flags, value.text().as_bytes());
+                put(out, value.text().characters() as u64);
+            }
+            layout::BYTES => put_leaf(out, BYTES, flags, value.bytes()),
+            layout::INTEGER | layout::WIDE => {
+                put_leaf(out, INTEGER, flags, &value.integer().big().to_signed_bytes_le())
+            }
+            layout::DECIMAL => put_leaf(out, DECIMAL, flags, &value.decimal().to_bytes()),
+            layout::RESOURCE => return false,
+            layout::LIST => self.list(flags, value.items(), out),
+            layout::MAP => self.map(flags, value, out),
+            tag => {
+                let shape = layout::header(tag, header.size, header.counted) >> 32 << 32;
+                put(out, u64::from(CELL) | flags | shape);
+                self.parts(value.slots(), header.counted.into(), out);
+            }
+        }
+        true
+    }
+
+    fn list(&mut self, flags: u64, items: Items<'_>, out: &mut Vec<u8>) {
+        let flags = flags | (u64::from(items.is_raw()) * RAW_VALUES);
+        put(out, u64::from(LIST) | flags | (items.len() as u64) << OPERAND);
+        self.parts(items.words(), if items.is_raw() { 0 } else { items.len() }, out);
+    }
+
+    fn map(&mut self, flags: u64, map: Ref<'_>, out: &mut Vec<u8>) {
+        let (entries, first) = (map.entries(), self.pending.len());
+        let flags = flags
+            | (u64::from(entries.has_raw_keys()) * RAW_KEYS)
+            | (u64::from(entries.has_raw_values()) * RAW_VALUES)
+            | (u64::from(entries.is_set()) * IS_SET);
+        put(out, u64::from(MAP) | flags | (entries.len() as u64) << OPERAND);
+        for (key, value) in entries.iter() {
+            for part in [key, value].into_iter().take(if entries.is_set() { 1 } else { 2 }) {
+                put(out, part.word().0);
+                self.pending.extend(part.header().map(|header| (part.word(), header)));
+            }
+        }
+        self.pending[first..].reverse();
+    }
+
+    /// Reading the headers of all the parts at once lets their cache misses overlap.
+    #[inline(always)]
+    fn parts(&mut self, words: &[Word], counted: usize, out: &mut Vec<u8>) {
+        out.reserve(8 * words.len());
+        for (place, word) in out.spare_capacity_mut().as_chunks_mut::<8>().0.iter_mut().zip(words) {
+            *place = word.0.to_le_bytes().map(MaybeUninit::new);
+        }
+        // SAFETY: that many bytes have just been written.
+        unsafe { out.set_len(out.len() + 8 * words.len()) };
+        for &word in words[..counted].iter().rev().filter(|word| word.is_pointer()) {
+            // SAFETY: a counted pointer's object is alive, and starts with a header.
+            self.pending.push((word, unsafe { word.address::<Header>().read_volatile() }));
+        }
+    }
+}
+
+fn sliced_bytes(value: Ref<'_>, header: Header) -> usize {
+    match header.tag {
+        layout::LIST if value.cast::<List>().shares_buffer() => 8 * value.items().len(),
+        layout::TEXT if value.text().shares_buffer() => value.text().len(),
+        _ => 0,
+    }
+}
+
+/// Whether writing the object again costs less than remembering it.
+#[inline]
+fn is_slight(value: Ref<'_>, header: Header) -> bool {
+    header.tag < layout::FIRST_KIND
+        && header.size <= 2
+        && !value.slots().iter().any(|it| it.is_pointer())
+}
+
+#[inline]
+fn put(out: &mut Vec<u8>, word: u64) {
+    out.extend_from_slice(&word.to_le_bytes());
+}
+
+#[inline]
+fn put_leaf(out: &mut Vec<u8>, kind: u8, flags: u64, content: &[u8]) {
+    put(out, u64::from(kind) | flags | (content.len() as u64) << OPERAND);
+    out.extend_from_slice(content);
+}
+
+/// Makes the lists that one writer writes.
+#[derive(Default)]
+pub struct Reader {
+    remembered: Vec<Value>,
+    /// The list under way. The places in it that wait for an object hold 0, the next one last.
+    list: Option<Value>,
+    holes: Vec<*mut Word>,
+    /// Maps get their index when their keys are whole.
+    maps: Vec<Word>,
+}
+
+impl Reader {
+    /// Takes a piece of a list.
+    ///
+    /// # Safety
+    /// The reader gets all the bytes of one writer, in order, cut only where that paused.
+    pub unsafe fn read(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let (head, hole) = (take_word(&mut bytes), self.holes.pop());
+            // SAFETY: the writer wrote an object for each hole, and the list keeps those alive.
+            unsafe {
+                let word = self.object(head, &mut bytes);
+                if head & REMEMBER != 0 {
+                    self.remembered.push(Value::new(word.retain(), false));
+                }
+                match hole {
+                    Some(hole) => hole.write(word),
+                    None => self.list = Some(Value::new(word, false)),
+                }
+            }
+        }
+    }
+
+    /// Takes the last piece of a list.
+    ///
+    /// # Safety
+    /// As for `read`.
+    pub unsafe fn finish(&mut self, bytes: &[u8]) -> List {
+        unsafe {
+            self.read(bytes);
+            self.maps.drain(..).for_each(|map| Map::index(map));
+        }
+        self.list.take().expect("the writer has finished").cast()
+    }
+
+    #[inline(always)]
+    unsafe fn object(&mut self, head: u64, bytes: &mut &[u8]) -> Word {
+        let (length, has) = ((head >> OPERAND) as usize, |flag| head & flag != 0);
+        // SAFETY: each new object has a place for each word that was written, with the same flags.
+        unsafe {
+            match head as u8 {
+                CELL => {
+                    let [.., low, high, size, counted] = head.to_le_bytes();
+                    let cell = Word::new_cell(u16::from_le_bytes([low, high]), size, counted);
+                    self.fill(cell.slots(), size.into(), bytes, |slot| slot < counted.into());
+                    cell
+                }
+                LIST => {
+                    let (list, items) = List::unwritten(length, has(RAW_VALUES));
+                    self.fill(items, length, bytes, |_| !has(RAW_VALUES));
+                    list
+                }
+                MAP => {
+                    let (is_raw, shift) =
+                        ([has(RAW_KEYS), has(RAW_VALUES)], u8::from(!has(IS_SET)));
+                    let (map, words) = Map::unwritten(length, shift, is_raw);
+                    self.fill(words, length << shift, bytes, |at| !is_raw[at & usize::from(shift)]);
+                    self.maps.push(map);
+                    map
+                }
+                TEXT => {
+                    let text = str::from_utf8_unchecked(take(bytes, length));
+                    Text::long(text, take_word(bytes) as usize, 0).into_word()
+                }
+                BYTES => Bytes::from(take(bytes, length).to_vec()).into_word(),
+                INTEGER => {
+                    Integer::from(BigInt::from_signed_bytes_le(take(bytes, length))).into_word()
+                }
+                DECIMAL => Value::from(Decimal::from_bytes(take(bytes, length))).into_word(),
+                _ => self.remembered[length].clone().into_word(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn fill(
+        &mut self,
+        places: *mut Word,
+        length: usize,
+        bytes: &mut &[u8],
+        is_counted: impl Fn(usize) -> bool,
+    ) {
+        for (index, word) in take(bytes, 8 * length).as_chunks().0.iter().enumerate().rev() {
+            // SAFETY: the caller has that many places.
+            let (place, mut word) = (unsafe { places.add(index) }, Word(u64::from_le_bytes(*word)));
+            if word.is_pointer() && is_counted(index) {
+                self.holes.push(place);
+                word = Word(0);
+            }
+            // SAFETY: the same.
+            unsafe { place.write(word) };
+        }
+    }
+}
+
+#[inline(always)]
+fn take<'a>(bytes: &mut &'a [u8], length: usize) -> &'a [u8] {
+    bytes.split_off(..length).expect("an object is written whole")
+}
+
+#[inline(always)]
+fn take_word(bytes: &mut &[u8]) -> u64 {
+    u64::from_le_bytes(take(bytes, 8).as_chunks().0[0])
 }

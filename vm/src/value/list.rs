@@ -195,6 +195,18 @@ impl List {
         List::of(words.map(|word| unsafe { Value::new(word, is_raw) }), is_raw)
     }
 
+    /// A list of that length, and where its items must be written before anything reads it.
+    #[inline]
+    pub(super) unsafe fn unwritten(length: usize, is_raw: bool) -> (Word, *mut Word) {
+        let list = List::with_capacity(length.max(1), is_raw);
+        // SAFETY: the list is new, and has room.
+        unsafe {
+            (*list.object()).length = length;
+            let items = (*list.object()).items;
+            (list.into_word(), items)
+        }
+    }
+
     /// A list of items that may be raw.
     #[inline(always)]
     pub fn of<T: Into<Value>>(items: impl IntoIterator<Item = T>, is_raw: bool) -> List {
@@ -251,6 +263,11 @@ impl List {
     #[inline]
     pub fn is_raw(&self) -> bool {
         self.items().is_raw
+    }
+
+    pub(super) fn shares_buffer(&self) -> bool {
+        // SAFETY: the list keeps its buffer alive.
+        unsafe { (*self.object()).buffer().is_some_and(|buffer| (*buffer).holders > 1) }
     }
 
     /// Whether the list may change in place, and take `extra` more items.

@@ -364,6 +364,23 @@ impl Map {
         Map::holding(Entries { live: 0, words, index, oldest: 0, shift, raw_keys, raw_values })
     }
 
+    /// A table of that length, and where its words must be written before anything reads it. It
+    /// finds its keys only one by one until it gets its `index`.
+    pub(super) fn unwritten(live: usize, shift: u8, is_raw: [bool; 2]) -> (Word, *mut Word) {
+        let mut map = Map::empty(shift, is_raw[0], is_raw[1]);
+        let entries = map.entries_mut();
+        (entries.live, entries.words) = (live, vec![Word(0); live << shift]);
+        let words = entries.words.as_mut_ptr();
+        (map.into_word(), words)
+    }
+
+    /// # Safety
+    /// The word is a table from `unwritten`, now whole, that nothing is reading.
+    pub(super) unsafe fn index(table: Word) {
+        let entries = unsafe { &mut *object::content::<Entries>(table) };
+        entries.rebuild(entries.live);
+    }
+
     fn holding(entries: Entries) -> Map {
         // SAFETY: the object is new.
         unsafe { Map::from_word(object::boxed(layout::MAP, entries)) }

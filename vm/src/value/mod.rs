@@ -34,7 +34,7 @@ mod word;
 pub use bytes::Bytes;
 pub use decimal::Decimal;
 pub use draft::Draft;
-pub use flat::Flat;
+pub use flat::{Flat, Reader, Writer};
 pub use handle::{Borrowed, Handle, Ref, Resource, Value};
 pub use heap::{Heap, out_of_memory};
 pub use integer::Integer;

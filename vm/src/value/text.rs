@@ -200,7 +200,7 @@ impl Text {
 
     /// A text on the heap, with room for `capacity` bytes or more.
     #[inline]
-    fn long(text: &str, characters: usize, capacity: usize) -> Text {
+    pub(super) fn long(text: &str, characters: usize, capacity: usize) -> Text {
         let (bytes, capacity) = (text.len(), capacity.max(text.len()));
         if capacity > MAX_INLINE {
             let mut copy = String::with_capacity(capacity);
@@ -272,6 +272,11 @@ impl Text {
         // SAFETY: `self` keeps the object alive.
         let text = self.object().filter(|&it| unsafe { (*it).header.counted } & BUFFERED != 0);
         text.map(|it| it.cast())
+    }
+
+    pub(super) fn shares_buffer(&self) -> bool {
+        // SAFETY: the text keeps its buffer alive.
+        self.buffered().is_some_and(|text| unsafe { (*(*text).buffer).holders > 1 })
     }
 
     /// The length in characters.
