@@ -100,6 +100,22 @@ fn each_mistake_gets_one_message_in_the_program_s_own_names() {
     }
 }
 
+/// So many bodies are checked on every core, against a model without the other bodies.
+#[test]
+fn a_large_module_gets_the_messages_of_a_small_one() {
+    let source = "type Even is Integer where is_even(value)\n\n\
+        function is_even(number: Integer) returns Boolean\n  return number remainder 2 is 0\nend\n\n\
+        function old() returns Even\n  deprecated: Use a literal.\n\n  return Even(2)\nend\n\n\
+        function odd() returns List of Even\n  return [old(), Even(3), json.parse(\"\")]\nend\n";
+    let filler =
+        |number| format!("\nfunction number_{number}() returns Even\n  return Even(4)\nend\n");
+    let [small, large] = [0, 1000].map(|count| {
+        let padded = (0..count).map(filler).fold(format!("{HEADER}{source}"), |all, it| all + &it);
+        Folder::with(&[("app.ry", &padded)]).renyi(&["check", "app.ry"]).exits(1)
+    });
+    assert_eq!(large.stdout, small.shows("[deprecated]").shows("[constraint-violation]").stdout);
+}
+
 #[test]
 fn the_edits_mend_mechanical_mistakes() {
     let folder = Folder::copy_of(&repository("tests/mistakes"));
