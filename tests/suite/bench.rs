@@ -27,6 +27,12 @@ fn times_the_toolchain_on_a_generated_project() {
     run.shows("370 lines in 4 modules");
 }
 
+/// The tool fails when its table lacks a function.
+#[test]
+fn every_function_of_the_library_is_timed() {
+    bench(&["functions", "--size", "20"]).exits(0).shows("| prelude.Bytes.slice | update |");
+}
+
 #[test]
 fn every_idiom_gives_its_result() {
     bench(&["growth", "--size", "20"]).exits(0).shows("| n = 200 |").shows("| CSV, ");

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::list::bounds;
 use super::{Answer, Fault, Group, Saturated};
-use crate::value::{Bytes, Crash, List, Text, Value, check_size};
+use crate::value::{Bytes, Crash, List, Ref, Text, Value, check_size};
 
 pub(super) static BYTES: Group = primitives! {
     "std.prelude.Bytes.";
@@ -19,7 +19,7 @@ pub(super) static BYTES: Group = primitives! {
     "at" "(Bytes, Integer) Integer?" =>
         |bytes: &[u8], index: Saturated| bytes.get(index.0 as usize).map(|&byte| i64::from(byte)),
     "slice" "(Bytes, Integer, Integer) Bytes" =>
-        |bytes: &[u8], start, stop| Bytes::from(bytes[bounds(start, stop, bytes.len())].to_vec()),
+        |bytes: Ref, start, stop| bytes.cast::<Bytes>().slice(bounds(start, stop, bytes.bytes().len())),
     "to_integers" "(Bytes) List<Integer>" => to_integers,
 };
 

@@ -22,7 +22,7 @@ pub(super) static MATH: Group = primitives! {
     "arc_tangent" "(Float) Float" => f64::atan,
     "angle_of" "(Float, Float) Float" => |across, up| f64::atan2(up, across),
     "greatest_common_divisor" "(Integer, Integer) Integer" =>
-        combined(|left, right| left.gcd(&right), BigInt::gcd),
+        combined(|left, right| left.gcd(&right), big_divisor),
 };
 
 pub(super) static BITS: Group = primitives! {
@@ -50,6 +50,16 @@ const fn combined(
         (Some(left), Some(right)) => small(left, right).into(),
         _ => big(&left.big(), &right.big()).into(),
     }
+}
+
+/// num-bigint's binary algorithm takes a step for each bit, even when one number is far shorter.
+fn big_divisor(left: &BigInt, right: &BigInt) -> BigInt {
+    let (mut left, mut right) = (left.magnitude().clone(), right.magnitude().clone());
+    while right.bits() > 0 {
+        left %= &right;
+        std::mem::swap(&mut left, &mut right);
+    }
+    left.into()
 }
 
 fn distance(places: Saturated) -> Result<u64, Crash> {

@@ -1,7 +1,9 @@
 //! Equality and hashing by structure. Objects describe themselves, so neither needs a type, and
 //! both keep their own stack, so depth costs no native stack.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::fast::FixedState;
 use num_bigint::BigInt;
@@ -278,7 +280,7 @@ fn hash_inside<'a>(value: Ref<'a>, mut parts: Parts<'a>, seed: u64) -> u64 {
     }
 }
 
-/// The hash that tables use. Its seed is an address, which the system draws anew for each process,
+/// The hash that tables use. Its seed is drawn anew for each process,
 /// so that input cannot be prepared to collide. No order depends on it.
 #[inline(always)]
 pub(super) fn table_hash(key: Ref<'_>) -> u32 {
@@ -306,10 +308,17 @@ pub(super) fn table_hash_of_plain(key: Ref<'_>, plain: &[Word]) -> u32 {
     finished(plain.iter().fold(opening, |state, word| mix(state, word.0).rotate_left(5)))
 }
 
+static TABLE_SEED: AtomicU64 = AtomicU64::new(0);
+
+/// Comes before any table gets an index.
+pub(super) fn draw_table_seed() {
+    static DRAWN: Once = Once::new();
+    DRAWN.call_once(|| TABLE_SEED.store(RandomState::new().hash_one(()), Relaxed));
+}
+
 #[inline(always)]
 fn table_seed() -> u64 {
-    static ANCHOR: u8 = 0;
-    &raw const ANCHOR as u64
+    TABLE_SEED.load(Relaxed)
 }
 
 #[inline(always)]

@@ -69,7 +69,7 @@ impl Flat {
 pub struct Writer {
     remembered: HashMap<Word, u64>,
     pending: Vec<(Word, Header)>,
-    /// How many more bytes it may write of lists and texts that share a buffer, where their copies
+    /// How many more bytes it may write of values that share a buffer, where their copies
     /// will not. Only for values of the writer's own thread.
     room_for_slices: Option<usize>,
 }
@@ -192,6 +192,7 @@ fn sliced_bytes(value: Ref<'_>, header: Header) -> usize {
     match header.tag {
         layout::LIST if value.cast::<List>().shares_buffer() => 8 * value.items().len(),
         layout::TEXT if value.text().shares_buffer() => value.text().len(),
+        layout::BYTES if value.cast::<Bytes>().shares_buffer() => value.bytes().len(),
         _ => 0,
     }
 }

@@ -5,10 +5,11 @@
 //! slot of the index holds the entry's number in its low bits and the rest of the hash above them,
 //! so a probe seldom reads an entry that is not the one it wants.
 
+use std::cell::Cell;
 use std::ops::Deref;
 
 use super::equality::{
-    equal, equal_to_plain, is_plain, plain_parts, table_hash, table_hash_of_plain,
+    draw_table_seed, equal, equal_to_plain, is_plain, plain_parts, table_hash, table_hash_of_plain,
     table_hash_of_word,
 };
 use super::handle::{Counted, confused};
@@ -34,6 +35,9 @@ pub struct Entries {
     index: Box<[u32]>,
     /// The entries before this one are tombstones.
     oldest: u32,
+    /// The entry that `get` last found for a key that is slow to hash, where a `set` often follows;
+    /// or 0.
+    recent: Cell<u32>,
     /// Whether there are values: an entry is `1 << shift` words.
     shift: u8,
     raw_keys: bool,
@@ -102,7 +106,11 @@ impl Entries {
     /// The value of a key; in a set, the item as it was first spelled.
     #[inline(always)]
     pub fn get(&self, key: Ref<'_>) -> Option<Ref<'_>> {
-        self.probe(key).entry.map(|entry| self.value_at(entry))
+        let entry = self.probe(key).entry?;
+        if !is_plain(key) {
+            self.recent.set(entry as u32);
+        }
+        Some(self.value_at(entry))
     }
 
     #[inline(always)]
@@ -171,6 +179,13 @@ impl Entries {
         } else {
             self.probe_by_structure(key)
         }
+    }
+
+    #[inline(always)]
+    fn probe_recent(&self, key: Ref<'_>) -> Option<Probe> {
+        let entry = (!is_plain(key)).then(|| self.recent.take() as usize).filter(|&it| it != 0)?;
+        let other = *self.words.get(entry << self.shift).filter(|&&word| word != TOMBSTONE)?;
+        equal(key, self.view_key(other)).then_some(Probe { entry: Some(entry), slot: 0, hash: 0 })
     }
 
     #[inline(never)]
@@ -272,6 +287,7 @@ impl Entries {
         self.oldest = 0;
         self.index = Box::default();
         if capacity > UNINDEXED {
+            draw_table_seed();
             let slots = u32::try_from(capacity.next_power_of_two() * 2);
             self.index =
                 vec![EMPTY; slots.unwrap_or_else(|_| super::out_of_memory()) as usize].into();
@@ -361,7 +377,16 @@ impl Map {
 
     fn empty(shift: u8, raw_keys: bool, raw_values: bool) -> Map {
         let (words, index) = Default::default();
-        Map::holding(Entries { live: 0, words, index, oldest: 0, shift, raw_keys, raw_values })
+        Map::holding(Entries {
+            live: 0,
+            words,
+            index,
+            oldest: 0,
+            recent: Cell::new(0),
+            shift,
+            raw_keys,
+            raw_values,
+        })
     }
 
     /// A table of that length, and where its words must be written before anything reads it. It
@@ -404,7 +429,7 @@ impl Map {
         self.each_counted(|word| _ = unsafe { word.retain() });
         let mut words = Vec::with_capacity(self.words.len() + (1 << self.shift));
         words.extend_from_slice(&self.words);
-        Map::holding(Entries { words, index: self.index.clone(), ..**self })
+        Map::holding(Entries { words, index: self.index.clone(), recent: Cell::new(0), ..**self })
     }
 
     /// Makes room for `extra` more entries.
@@ -422,7 +447,7 @@ impl Map {
         assert!(!self.is_set());
         let value = value.into_item(self.raw_values);
         let entries = self.entries_mut();
-        match entries.probe(key) {
+        match entries.probe_recent(key).unwrap_or_else(|| entries.probe(key)) {
             Probe { entry: Some(entry), .. } => drop(entries.replace(entry, value)),
             Probe { hash, .. } => entries.push(hash, key, value),
         }

@@ -157,7 +157,7 @@ unsafe fn dismantle_kind(word: Word, tag: u16, depth: u32) {
                 drop_in_place(content::<Entries>(word));
             }
             layout::INTEGER => drop_in_place(content::<BigInt>(word)),
-            layout::BYTES => drop_in_place(content::<Vec<u8>>(word)),
+            layout::BYTES => drop_in_place(content::<super::bytes::Content>(word)),
             layout::RESOURCE => drop_in_place(content::<Rc<dyn Resource>>(word)),
             _ => {}
         }
