@@ -8,27 +8,19 @@ use super::{Function, FunctionId, Kind, Routine, Shape, TypeId, Types};
 use crate::ir::{Constant, Register};
 use crate::value::{Decimal, Integer, List, Text, Value, Word};
 
-/// A literal that needs the heap. Each machine makes its own value of it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Literal {
+enum Literal {
     Integer,
     Decimal,
     Text,
-    EmptyList { is_raw: bool },
 }
 
 impl Literal {
-    /// Every program's literals start with the two empty lists.
-    pub fn empty_list(is_raw: bool) -> u32 {
-        is_raw.into()
-    }
-
-    pub fn value(self, text: &str) -> Option<Value> {
+    fn value(self, text: &str) -> Option<Value> {
         match self {
             Literal::Integer => Integer::parse(text).map(Value::from),
             Literal::Decimal => Decimal::parse(text, false).map(Value::from),
             Literal::Text => Some(Text::new(text).into()),
-            Literal::EmptyList { is_raw } => Some(List::with_capacity(0, is_raw).into()),
         }
     }
 }
@@ -37,7 +29,8 @@ impl Literal {
 pub struct Linker {
     /// The file's functions, then the added ones.
     pub functions: Vec<Function>,
-    pub literals: Vec<(Literal, String)>,
+    /// Those that need the heap, after the two empty lists. Each machine makes its own copies.
+    pub literals: Vec<Value>,
     /// Each function used as a value, and its adapter.
     pub adapters: HashMap<FunctionId, FunctionId>,
     pub constants: HashMap<FunctionId, u32>,
@@ -50,9 +43,22 @@ pub struct Linker {
 impl Linker {
     pub fn new(functions: Vec<Function>, types: &Types) -> Linker {
         let (declared, registers) = (functions.len() as u32, vec![None; types.len() as usize]);
-        let literals =
-            [false, true].map(|is_raw| (Literal::EmptyList { is_raw }, String::new())).into();
-        Linker { functions, literals, declared, registers, ..Linker::default() }
+        let literals = [false, true].map(|is_raw| List::with_capacity(0, is_raw).into()).into();
+        let mut linker = Linker { functions, literals, declared, registers, ..Linker::default() };
+        for id in 0..declared as usize {
+            let Function { kind, name, parameters, .. } = &linker.functions[id];
+            if let (
+                Kind::Primitive { .. },
+                "std.prelude.List.with_at" | "std.prelude.Map.set",
+                &[whole, key, item],
+            ) = (kind, &**name, &parameters[..])
+                && types.holds_collection(item)
+            {
+                linker.functions[id].vacater =
+                    Some(linker.routine(Routine::Vacate, vec![whole, key], Some(whole)));
+            }
+        }
+        linker
     }
 
     pub fn add(&mut self, function: Function) -> FunctionId {
@@ -85,8 +91,13 @@ impl Linker {
         }
         let target = self.functions[function as usize].clone();
         let consumes = vec![true; target.parameters.len()];
-        let adapter =
-            self.add(Function { kind: Kind::Adapter, consumes, narration: None, ..target });
+        let adapter = self.add(Function {
+            kind: Kind::Adapter,
+            consumes,
+            narration: None,
+            vacater: None,
+            ..target
+        });
         self.adapters.insert(function, adapter);
         adapter
     }
@@ -115,6 +126,7 @@ impl Linker {
             can_fail: false,
             is_pure: false,
             returns_fields: false,
+            vacater: None,
             failures: Vec::new(),
             needs: Vec::new(),
             parameter_names: Vec::new(),
@@ -144,14 +156,24 @@ impl Linker {
             Shape::Text => Literal::Text,
             _ => return Err(invalid()),
         };
-        let word = kind.value(text).ok_or_else(invalid)?.view().word();
-        if !word.is_pointer() {
-            return Ok(Constant::Word(word.0));
+        let value = kind.value(text).ok_or_else(invalid)?;
+        if !value.view().word().is_pointer() {
+            return Ok(Constant::Word(value.view().word().0));
         }
-        let index = self.literal_indices.entry((kind, text.to_owned())).or_insert_with_key(|key| {
-            self.literals.push(key.clone());
+        let index = self.literal_indices.entry((kind, text.to_owned())).or_insert_with(|| {
+            self.literals.push(value);
             self.literals.len() as u32 - 1
         });
         Ok(Constant::Literal(*index))
+    }
+
+    pub fn add_literal(&mut self, value: Value) -> u32 {
+        self.literals.push(value);
+        self.literals.len() as u32 - 1
+    }
+
+    pub fn list(&mut self, list: Value) -> u32 {
+        let items = list.view().items();
+        if items.is_empty() { items.is_raw().into() } else { self.add_literal(list) }
     }
 }

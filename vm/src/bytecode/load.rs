@@ -1,10 +1,11 @@
 //! Reads a bytecode file and verifies all of it. Whatever it accepts runs safely.
 
 use super::format::{self, BodyKind, FORMAT, File, Header};
-use super::link::{Linker, Literal};
+use super::link::Linker;
 use super::lower::{Checked, Lowering};
 use super::{Function, FunctionId, Kind, Program, Shape, Signature, Table, Types, type_table};
 use crate::ir::Body;
+use crate::value::Value;
 use crate::{effects, passes, primitives};
 
 const MOST_PARAMETERS: usize = 255;
@@ -14,7 +15,7 @@ pub struct Verified {
     pub program: Program,
     /// One for each function; empty for a function that is not code.
     pub bodies: Table<Body>,
-    pub literals: Vec<(Literal, String)>,
+    pub literals: Vec<Value>,
     /// The function of each constant, and whether its value is a Float's bits.
     pub constants: Vec<(FunctionId, bool)>,
     pub has_tasks: bool,
@@ -140,6 +141,7 @@ fn declare<'a>(
         kind: Kind::Code,
         is_pure: false,
         returns_fields: false,
+        vacater: None,
         needs: function.capabilities,
         parameter_names: function.parameter_names,
         narration: function.narration,

@@ -1,10 +1,12 @@
 //! Verifies one function's operations while it turns them into blocks of instructions.
 
+use foldhash::HashMap;
+
 use super::format::{Code, Operation};
 use super::link::Linker;
 use super::{FunctionId, Shape, TypeId, Types};
 use crate::ir::{Block, BlockId, Body, Instr, Liveness, Op, Operand, Reg, Register, Site, Test};
-use crate::value::Word;
+use crate::value::{Value, Word};
 
 /// Bounds the work of checking that registers are written before they are read.
 const LIVENESS_BUDGET: usize = 20_000_000;
@@ -18,6 +20,8 @@ pub struct Lowering<'a> {
     pub body: Body,
     /// How often the file writes each of its registers. The VM's own come after them.
     writes: Vec<u32>,
+    /// The values of those that hold nothing but literals.
+    pub fixed: HashMap<Reg, Value>,
     /// The block of each label, and whether it has been placed.
     labels: Vec<Option<(BlockId, bool)>>,
     current: BlockId,
@@ -34,7 +38,16 @@ impl<'a> Lowering<'a> {
             ..Body::default()
         };
         let writes = vec![1; body.registers.len()];
-        Lowering { linker, types, function, body, writes, labels: Vec::new(), current: 0 }
+        Lowering {
+            linker,
+            types,
+            function,
+            body,
+            writes,
+            fixed: HashMap::default(),
+            labels: Vec::new(),
+            current: 0,
+        }
     }
 
     pub fn lower(mut self, registers: &[TypeId], operations: &[Operation]) -> Checked<Body> {
@@ -73,7 +86,6 @@ impl<'a> Lowering<'a> {
             Some((reg, _)) => Err(format!("register {reg} may be read before it is written")),
             None => {
                 super::first_entry::list_first_entries(&mut self.body, self.linker, self.types);
-                super::vacate::vacate_places(&mut self.body, self.linker, self.types);
                 Ok(self.body)
             }
         }
@@ -239,13 +251,17 @@ impl<'a> Lowering<'a> {
     ) -> Checked {
         let declared = self.type_of(into)?;
         self.expect(ty, declared)?;
-        if op == Op::Move || ty == declared && self.writes[present(into)? as usize] == 1 {
+        if op == Op::Move || ty == declared && self.is_written_once(present(into)?) {
             self.emit(op, into, args);
         } else {
             let result = self.compute(Register::of(self.types, ty), op, args);
             self.emit(Op::Move, into, vec![result]);
         }
         Ok(())
+    }
+
+    pub fn is_written_once(&self, reg: Reg) -> bool {
+        self.writes.get(reg as usize) == Some(&1)
     }
 
     pub fn type_of(&self, reg: Option<u32>) -> Checked<TypeId> {

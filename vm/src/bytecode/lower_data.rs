@@ -3,7 +3,7 @@
 use super::format::{Code, Operation};
 use super::lower::{Checked, Lowering, present};
 use super::{Layout, Routine, Shape, TypeId};
-use crate::ir::{Cell, Class, Fast, Op, Operand, Order, Register, Test};
+use crate::ir::{Cell, Class, Constant, Fast, Op, Operand, Order, Register, Test};
 use crate::machine::Frame;
 use crate::operations::arithmetic::Operator;
 use crate::value::Word;
@@ -40,6 +40,9 @@ impl<'a> Lowering<'a> {
                 .body
                 .add_constant(self.linker.literal(self.types.shape(ty), &it.text)?, register),
         };
+        self.fix(it.into, |this| {
+            (it.kind != Code::Reference).then(|| this.value_of_constant(operand))?
+        });
         self.write(it.into, Op::Move, vec![operand])
     }
 
@@ -82,6 +85,14 @@ impl<'a> Lowering<'a> {
             (_, Shape::Integer | Shape::Decimal | Shape::Float) => self.fitting(it.right, ty)?,
             _ => return Err("its operands are not numbers".into()),
         };
+        let two = if matches!(shape, Shape::Float) { Word::float(2.0) } else { Word::small(2) };
+        if it.kind == Code::Power
+            && !matches!(shape, Shape::Decimal)
+            && self.fixed_word(right) == Some(two)
+        {
+            let op = self.operator(Code::Multiply, ty, ty);
+            return self.write_as(ty, it.into, op, vec![present(it.source)?.into(); 2]);
+        }
         let op = self.operator(it.kind, ty, self.type_of(it.right)?);
         self.write_as(ty, it.into, op, vec![present(it.source)?.into(), right])
     }
@@ -161,26 +172,51 @@ impl<'a> Lowering<'a> {
         if parts.is_empty() {
             let bare =
                 self.body.add_word(Word(u64::from(index) << 1), Register::of(self.types, ty));
+            self.fix(into, |this| this.value_of_constant(bare));
             return self.write(into, Op::Move, vec![bare]);
         }
         let mut slots = parts.clone();
         layout.fields.iter().zip(parts).for_each(|(field, part)| slots[field.slot as usize] = part);
+        self.fix(into, |this| this.fixed_cell(cell, &slots));
         self.write_as(ty, into, Op::Build(cell), slots)
     }
 
     pub fn collection(&mut self, it: &Operation) -> Checked {
         let ty = self.made_type(it.into)?;
-        let (op, wanted) = match (it.kind, self.types.shape(ty)) {
+        let (op, parts, fixed) = match (it.kind, self.types.shape(ty)) {
             (Code::BuildList, &Shape::List(item)) => {
-                (Op::BuildList { is_raw: self.types[item].is_raw }, vec![item; it.parts.len()])
+                let parts = self.all_fitting(&it.parts, &vec![item; it.parts.len()])?;
+                let is_raw = self.types[item].is_raw;
+                let fixed = self.fixed_list(&parts, is_raw);
+                let literal = fixed.clone().map(|list| self.linker.list(list));
+                (Op::BuildList { is_raw, literal }, parts, fixed)
             }
             (Code::BuildMap, &Shape::Map(key, value)) => {
                 let wanted = [key, value].repeat(it.parts.len() / 2);
-                (Op::Call(self.linker.routine(Routine::BuildMap, wanted.clone(), Some(ty))), wanted)
+                let parts = self.all_fitting(&it.parts, &wanted)?;
+                let fixed =
+                    self.fixed_map(&parts, self.types[key].is_raw, self.types[value].is_raw);
+                // A map of fewer entries is likely to be the start of a larger one.
+                match fixed.clone().filter(|_| parts.len() > 2) {
+                    Some(map) => {
+                        let literal = Constant::Literal(self.linker.add_literal(map));
+                        (
+                            Op::Move,
+                            vec![self.body.add_constant(literal, Register::of(self.types, ty))],
+                            fixed,
+                        )
+                    }
+                    None => (
+                        Op::Call(self.linker.routine(Routine::BuildMap, wanted, Some(ty))),
+                        parts,
+                        fixed,
+                    ),
+                }
             }
             _ => return Err("its result is another kind of value".into()),
         };
-        self.write_as(ty, it.into, op, self.all_fitting(&it.parts, &wanted)?)
+        self.fix(it.into, |_| fixed);
+        self.write_as(ty, it.into, op, parts)
     }
 
     pub fn field(&mut self, it: &Operation) -> Checked {

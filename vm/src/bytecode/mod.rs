@@ -7,13 +7,12 @@ mod load;
 mod lower;
 mod lower_calls;
 mod lower_data;
+mod lower_fixed;
 mod program;
 mod table;
 mod type_table;
 mod types;
-mod vacate;
 
-pub(crate) use link::Literal;
 pub(crate) use load::{Verified, verify};
 pub use program::{
     Allowance, Function, FunctionId, Kind, Need, Needer, Permission, Program, Routine, Test,

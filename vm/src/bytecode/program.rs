@@ -46,6 +46,8 @@ pub struct Function {
     pub is_pure: bool,
     /// Whether optimised code returns its record as fields. Rust never calls such a function.
     pub returns_fields: bool,
+    /// For `with_at` and `set` of items that hold collections, their `Routine::Vacate`.
+    pub vacater: Option<FunctionId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -135,6 +135,21 @@ impl Types {
         }
     }
 
+    /// Whether it is a collection, or has one within a few fields.
+    pub fn holds_collection(&self, ty: TypeId) -> bool {
+        let mut near = vec![ty];
+        for next in 0..32 {
+            let Some(shape) = near.get(next).map(|&it| self.shape(self.core(it))) else { break };
+            if matches!(shape, Shape::List(_) | Shape::Set(_) | Shape::Map(..)) {
+                return true;
+            }
+            near.extend(
+                shape.layouts().iter().flat_map(|it| &it.fields).map(|it| it.holds).take(32),
+            );
+        }
+        false
+    }
+
     /// The type under all subtypes and `maybe`.
     pub fn core(&self, mut id: TypeId) -> TypeId {
         while let Shape::Maybe(inner) | Shape::Subtype(inner) = self[id].shape {

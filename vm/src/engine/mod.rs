@@ -11,7 +11,7 @@ mod perf_map;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::bytecode::{self, FunctionId, Literal, Program, Table, Verified};
+use crate::bytecode::{self, FunctionId, Program, Table, Verified};
 use crate::ir::{Body, Op};
 use crate::passes::{Preparer, Source, Style};
 use crate::runtime::slots::Plan;
@@ -76,8 +76,7 @@ impl Loaded {
     pub fn from_json(json: &[u8]) -> Result<Loaded, String> {
         let Verified { program, bodies, literals, constants, has_tasks } = bytecode::verify(json)?;
         let plan = Plan::new(bodies.len() as usize, constants.len(), literals.len());
-        let value = |(kind, text): &(Literal, String)| kind.value(text).expect("it is verified");
-        let literals: List = literals.iter().map(value).collect();
+        let literals: List = literals.into_iter().collect();
         let unit = Unit {
             literals: Flat::of(literals.items()).expect("none is a resource"),
             is_code: program.functions.iter().map(|function| function.kind.is_code()).collect(),

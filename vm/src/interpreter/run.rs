@@ -326,7 +326,7 @@ unsafe fn other(machine: &mut Machine, code: &Code, registers: Registers, step: 
             Op::ReadOrigin(word) => Word(*machine.origins.word(word)),
             Op::Catch => Word(machine.slots.get(slots::FAILURE)),
             Op::Constant(function, index) => outcome_word(machine.constant(function, index)),
-            Op::BuildList { is_raw } => List::from_words(arguments, is_raw).into_word(),
+            Op::BuildList { is_raw, .. } => List::from_words(arguments, is_raw).into_word(),
             Op::CallValue => {
                 let count = arguments.len() - 1;
                 let function = registers.get(code.places[step.list as usize + count]);

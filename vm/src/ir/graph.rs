@@ -4,6 +4,14 @@ use std::mem::take;
 
 use super::{Block, BlockId, Body, Instr, Op};
 
+/// The nearest block that lies on every way to both, by the blocks' `dominators`.
+pub fn meet(dominators: &[usize], mut left: usize, mut right: usize) -> usize {
+    while left != right {
+        (left, right) = (dominators[left.max(right)], left.min(right));
+    }
+    left
+}
+
 impl Body {
     /// Drops unreachable blocks, joins each block to its only successor's, and puts them in
     /// reverse postorder: afterwards only the edges that close a loop lead backwards.
@@ -88,6 +96,18 @@ impl Body {
         predecessors
     }
 
+    /// For each of the sorted blocks, the nearest other that lies on every way to it. Every loop
+    /// must be natural, so that the edges which close one add no way.
+    pub fn dominators(&self) -> Vec<usize> {
+        let mut dominators = vec![0; self.blocks.len()];
+        for (index, from) in self.predecessors().iter().enumerate() {
+            let earlier = from.iter().copied().filter(|&it| it < index);
+            dominators[index] =
+                earlier.reduce(|left, right| meet(&dominators, left, right)).unwrap_or(0);
+        }
+        dominators
+    }
+
     /// Whether each of the sorted blocks starts a loop.
     pub fn loop_heads(&self) -> Vec<bool> {
         let mut is_head = vec![false; self.blocks.len()];
@@ -140,6 +160,22 @@ impl Body {
                     let instrs = vec![Instr::jump(block.end().site)];
                     let between = self.add_block(Block { instrs, targets: vec![target] });
                     self.blocks[index].targets[position] = between;
+                }
+            }
+        }
+        self.sort_blocks();
+    }
+
+    /// Gives every loop of the sorted blocks one block through which it is entered.
+    pub fn join_loop_entries(&mut self) {
+        for (head, from) in self.predecessors().into_iter().enumerate() {
+            let entering = Vec::from_iter(from.iter().filter(|&&it| it < head));
+            if entering.len() > 1 && entering.len() < from.len() {
+                let instrs = vec![Instr::jump(self.blocks[head].instrs[0].site)];
+                let entry = self.add_block(Block { instrs, targets: vec![head as BlockId] });
+                for &block in entering {
+                    let targets = self.blocks[block].targets.iter_mut();
+                    targets.filter(|it| **it as usize == head).for_each(|it| *it = entry);
                 }
             }
         }

@@ -9,6 +9,7 @@ mod op;
 
 use serde::{Deserialize, Serialize};
 
+pub use graph::meet;
 pub use liveness::{LiveSet, Liveness, Mask, slot_mask, use_mask};
 pub use op::{Cell, Fast, Op, Order, Test};
 
@@ -248,6 +249,12 @@ impl Body {
             Some(Constant::Word(bits)) => Some(Word(bits)),
             _ => None,
         }
+    }
+
+    /// Whether the block ends by asking if the call just before has failed.
+    pub fn tests_failure(&self, block: &Block) -> bool {
+        let end = block.end();
+        end.op == Op::Branch(Test::Same) && self.word(end.args[1]) == Some(Word::FAILED)
     }
 
     pub fn instrs(&self) -> impl Iterator<Item = &Instr> {

@@ -36,9 +36,10 @@ pub enum Op {
     Catch,
     /// (fields in slot order...): a new cell, which consumes them.
     Build(Cell),
-    /// (items...): a new list, which consumes them.
+    /// (items...): a new list, which consumes them. `literal` is an equal one, if the program has it.
     BuildList {
         is_raw: bool,
+        literal: Option<u32>,
     },
     /// (cell): the word in a slot, borrowed from the cell.
     Field(Cell, u8),

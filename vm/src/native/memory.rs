@@ -9,7 +9,7 @@ use super::translate::Translator;
 use crate::ir::{Cell, Class, Instr, Operand};
 use crate::runtime::helpers::Helper;
 use crate::runtime::slots;
-use crate::value::{Heap, layout};
+use crate::value::{Heap, List, layout};
 
 const _: () = assert!(layout::LIST_LENGTH == layout::MAP_LENGTH);
 
@@ -106,7 +106,7 @@ impl Translator<'_, '_> {
                 let field = self.load(word, slot_offset(slot));
                 self.release_word(field, false);
             }
-            let (heap, list) = (self.slot(slots::HEAP), free_list(cell));
+            let (heap, list) = (self.slot(slots::HEAP), free_list(usize::from(cell.size) + 1));
             let (next, address) = (self.load(heap, list), self.ins().iadd_imm_s(word, -1));
             self.store(next, address, 0);
             self.store(address, heap, list);
@@ -117,8 +117,9 @@ impl Translator<'_, '_> {
         self.jump_then(done, done);
     }
 
-    pub fn build(&mut self, cell: Cell, fields: &[Operand]) -> Value {
-        let words = usize::from(cell.size) + 1;
+    /// The address of a new object, of which only this header is written.
+    fn allocate(&mut self, header: u64) -> Value {
+        let words = usize::from(header.to_le_bytes()[layout::SIZE as usize]) + 1;
         let refill = |this: &mut Self| {
             let words = this.number(words as u64);
             this.helper(Helper::Refill, &[words])
@@ -127,22 +128,41 @@ impl Translator<'_, '_> {
             refill(self)
         } else {
             let (heap, empty) = (self.slot(slots::HEAP), self.new_block(true));
-            let first = self.load(heap, free_list(cell));
+            let first = self.load(heap, free_list(words));
             self.divert(first, false, empty);
             let next = self.load(first, 0);
-            self.store(next, heap, free_list(cell));
+            self.store(next, heap, free_list(words));
             self.rejoin(first, empty, refill)
         };
-        let header = self.number(cell.header());
+        let header = self.number(header);
         self.store(header, address, 0);
-        for (slot, &field) in (0..).zip(fields) {
-            let value = self.value(field);
-            self.store(value, address, layout::SLOTS + 8 * slot);
+        address
+    }
+
+    /// Writes the parts from that offset on, and gives the object's word.
+    fn finish_object(&mut self, address: Value, offset: i32, parts: &[Operand]) -> Value {
+        for (index, &part) in (0..).zip(parts) {
+            let value = self.value(part);
+            self.store(value, address, offset + 8 * index);
         }
         self.ins().iadd_imm_s(address, 1)
     }
 
+    pub fn build(&mut self, cell: Cell, fields: &[Operand]) -> Value {
+        let address = self.allocate(cell.header());
+        self.finish_object(address, layout::SLOTS, fields)
+    }
+
     pub fn build_list(&mut self, is_raw: bool, items: &[Operand]) -> Value {
+        if let Some((header, room)) = List::inline_layout(items.len(), is_raw) {
+            let address = self.allocate(header);
+            let start = self.ins().iadd_imm_s(address, i64::from(layout::LIST_INLINE));
+            let (length, room) = (self.number(items.len() as u64), self.number(room as u64));
+            self.store(length, address, layout::LIST_LENGTH);
+            self.store(start, address, layout::LIST_ITEMS);
+            self.store(room, address, layout::LIST_ROOM);
+            return self.finish_object(address, layout::LIST_INLINE, items);
+        }
         let arguments =
             [self.on_stack(items), self.number(items.len() as u64), self.number(is_raw)];
         self.helper(Helper::BuildList, &arguments)
@@ -265,7 +285,7 @@ impl Translator<'_, '_> {
     }
 }
 
-/// The offset in the heap of the free list for a cell.
-fn free_list(cell: Cell) -> i32 {
-    (std::mem::offset_of!(Heap, free) + 8 * (usize::from(cell.size) + 1)) as i32
+/// The offset in the heap of the free list for objects of that size.
+fn free_list(words: usize) -> i32 {
+    (std::mem::offset_of!(Heap, free) + 8 * words) as i32
 }

@@ -149,7 +149,7 @@ impl<'a, 'b> Translator<'a, 'b> {
             Op::ReadResult(slot) => self.slot(slots::RESULTS + usize::from(slot)),
             Op::Catch => self.slot(slots::FAILURE),
             Op::Build(cell) => self.build(cell, &instr.args),
-            Op::BuildList { is_raw } => self.build_list(is_raw, &instr.args),
+            Op::BuildList { is_raw, .. } => self.build_list(is_raw, &instr.args),
             Op::Field(_, slot) => self.field(first(), slot),
             Op::Update(cell, slot) => self.update(cell, slot, first(), instr.args[1]),
             Op::Item => self.item(first(), instr.args[1]),

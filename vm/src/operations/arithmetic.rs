@@ -64,6 +64,8 @@ pub fn float(operator: Operator, left: f64, right: f64) -> Result<f64, Crash> {
         }
         Operator::Divide => left / right,
         Operator::Remainder => left % right,
+        // The loader makes a product of this when it sees the exponent.
+        Operator::Power if right == 2.0 => left * left,
         Operator::Power => left.powf(right),
     })
 }

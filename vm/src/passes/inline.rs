@@ -1,14 +1,19 @@
 //! Replaces calls of small functions by their code.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
-use crate::bytecode::FunctionId;
-use crate::ir::{Block, BlockId, Body, Instr, Op, Operand, Reg, Site, Test};
+use super::motion::Point;
+use crate::bytecode::{FunctionId, Kind, Program};
+use crate::ir::{Block, BlockId, Body, Instr, Liveness, Op, Operand, Reg, Site, Test};
 use crate::value::Word;
 
 /// The largest callee that is inlined: anywhere, and in a loop or into itself.
 pub const SMALL: usize = 16;
 pub const LARGE: usize = 72;
+
+/// The largest that is inlined for the sake of `kept_for_failure`.
+const FALLIBLE: usize = 300;
 
 /// How many instructions inlining may add to one function.
 const GROWTH: usize = 500;
@@ -16,13 +21,14 @@ const GROWTH: usize = 500;
 /// Inlines the calls for which `callee` gives a body. It is asked with the size that is allowed.
 pub fn inline(
     body: &mut Body,
+    program: &Program,
     function: FunctionId,
     mut callee: impl FnMut(FunctionId, usize) -> Option<Arc<Body>>,
 ) {
     let depths = body.loop_depths();
     let mut order: Vec<_> = (0..body.blocks.len()).collect();
     order.sort_by_key(|&block| std::cmp::Reverse(depths[block]));
-    let mut budget = GROWTH;
+    let (mut budget, kept) = (GROWTH, kept_for_failure(body, program));
     for block in order {
         for position in (0..body.blocks[block].instrs.len()).rev() {
             let (called, is_constant) = match body.blocks[block].instrs[position].op {
@@ -31,7 +37,12 @@ pub fn inline(
                 _ => continue,
             };
             let is_hot = depths[block] > 0 || called == function;
-            let allowed = if is_hot && !is_constant { LARGE } else { SMALL }.min(budget.max(4));
+            let allowed = match is_hot && !is_constant {
+                _ if kept.contains(&(block, position)) && called != function => FALLIBLE,
+                true => LARGE,
+                false => SMALL,
+            };
+            let allowed = allowed.min(budget.max(4));
             let Some(code) = callee(called, allowed) else { continue };
             if !is_constant || code.size() == 1 && code.blocks[0].end().op == Op::Return {
                 budget = budget.saturating_sub(code.size());
@@ -40,6 +51,26 @@ pub fn inline(
         }
     }
     body.tidy();
+}
+
+/// The calls that may update a collection which is needed again only if they fail. Most functions
+/// fail before they update, and inlined, they then update in place.
+fn kept_for_failure(body: &Body, program: &Program) -> Vec<Point> {
+    let liveness = LazyCell::new(|| Liveness::of(body));
+    let is_live = |reg: Reg, at: BlockId| liveness.0[at as usize].iter().any(|it| it.0 == reg);
+    let tests = body.blocks.iter().enumerate().filter(|(_, block)| body.tests_failure(block));
+    let kept = tests.filter(|(_, Block { instrs, targets })| {
+        let [.., Instr { op: Op::Call(callee), args, .. }, _] = &instrs[..] else { return false };
+        let callee = &program.functions[*callee];
+        let taken = args.iter().zip(&callee.parameters).zip(&callee.consumes).filter(|it| *it.1);
+        matches!(callee.kind, Kind::Code)
+            && taken.filter_map(|((arg, &ty), _)| Some((arg.reg()?, ty))).any(|(reg, ty)| {
+                program.types.holds_collection(ty)
+                    && is_live(reg, targets[0])
+                    && !is_live(reg, targets[1])
+            })
+    });
+    kept.map(|(index, block)| (index, block.instrs.len() - 2)).collect()
 }
 
 /// Where an inlined function's ways out lead.

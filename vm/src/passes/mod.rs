@@ -2,18 +2,21 @@
 //! it is first called; `design/engines.md` explains the passes and their order.
 
 pub mod borrow;
-mod empty_lists;
+mod fixed_lists;
 mod guards;
 mod hoist;
 mod holds;
 mod inline;
+mod motion;
 mod ownership;
 pub mod purity;
 mod registers;
 pub mod results;
 mod sets;
 mod simplify;
+mod sink;
 mod unbox;
+mod vacate;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -35,7 +38,7 @@ pub struct Style {
 /// Prepares a program's functions, and remembers the small ones for inlining.
 pub struct Preparer {
     style: Style,
-    /// `None` for a function that is too large, or is being optimised.
+    /// `None` for a function that is being optimised.
     inlinable: HashMap<FunctionId, Option<Arc<Body>>>,
     depth: usize,
 }
@@ -53,7 +56,8 @@ impl Preparer {
     }
 
     pub fn prepare(&mut self, source: Source, function: FunctionId) -> Body {
-        let small = self.inlinable(source, function);
+        let is_small = source.bodies[function].size() <= 2 * inline::LARGE;
+        let small = is_small.then(|| self.inlinable(source, function)).flatten();
         let mut body = match &small {
             Some(body) => Body::clone(body),
             None => self.optimised(source, function),
@@ -63,6 +67,10 @@ impl Preparer {
             body = self.optimised(source, function);
         }
         let (program, entry) = (source.program, &source.program.functions[function]);
+        sink::sink(&mut body, program, !self.style.tracks_origins && !self.style.keeps_calls);
+        if vacate::vacate_places(&mut body, program) {
+            registers::renew(&mut body);
+        }
         if self.style == Style::default() && results::pass_fields(&mut body, program, entry) {
             registers::renew(&mut body);
             clean(&mut body);
@@ -71,7 +79,7 @@ impl Preparer {
         if hoist::hoist(&mut body, program) {
             clean(&mut body);
         }
-        empty_lists::share(&mut body);
+        fixed_lists::share(&mut body, program);
         add_checks(&mut body, program);
         let consumed = &entry.consumes;
         ownership::count_references(&mut body, source.program, consumed);
@@ -85,7 +93,7 @@ impl Preparer {
         }
         let is_code = matches!(source.program.functions[function].kind, Kind::Code);
         let is_inlining = self.style == Style::default() && self.depth < DEEPEST_CALLEE;
-        if !is_code || !is_inlining || source.bodies[function].size() > 2 * inline::LARGE {
+        if !is_code || !is_inlining {
             return None;
         }
         self.inlinable.insert(function, None);
@@ -102,8 +110,9 @@ impl Preparer {
             guards::forget_origins(&mut body, source.program);
         }
         self.depth += 1;
-        inline::inline(&mut body, function, |callee, allowed| {
-            let is_near = |body: &Body| body.size() <= 3 * allowed;
+        inline::inline(&mut body, source.program, function, |callee, allowed| {
+            let is_near =
+                |body: &Body| body.size() <= (3 * allowed).min(2 * allowed.max(inline::LARGE));
             is_near(&source.bodies[callee]).then_some(())?;
             self.inlinable(source, callee).filter(|body| body.size() <= allowed)
         });

@@ -119,7 +119,7 @@ fn index_of(items: Items<'_>, Key(wanted): Key<'_>) -> Option<usize> {
         return items.iter().position(is_wanted);
     }
     if !wanted.is_plain() {
-        return items.iter().position(|item| wanted.equals(item));
+        return wanted.position_in(items);
     }
     // A test without an early exit compiles to a vector loop.
     let is_wanted = |word: &Word| *word == wanted.word();

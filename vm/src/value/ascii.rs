@@ -19,12 +19,12 @@ fn eight_at(bytes: &[u8], offset: usize) -> u64 {
 
 impl Text {
     #[inline(always)]
-    pub fn ascii_lower(&self) -> Option<Text> {
+    pub(super) fn ascii_lower(&self) -> Option<Text> {
         self.flipped(b'A', b'Z', b' ')
     }
 
     #[inline(always)]
-    pub fn ascii_upper(&self) -> Option<Text> {
+    pub(super) fn ascii_upper(&self) -> Option<Text> {
         self.flipped(b'a', b'z', b' ')
     }
 

@@ -333,6 +333,20 @@ impl Ref<'_> {
         equal(self, other)
     }
 
+    /// The index of the first equal item. Most records differ in a field that fits its word, and
+    /// telling those apart follows no further pointer.
+    pub fn position_in(self, items: Items<'_>) -> Option<usize> {
+        let is_cell = self.header().is_some_and(|it| it.tag < layout::FAILURE);
+        let slots = if is_cell { self.slots() } else { &[] };
+        let plain = Vec::from_iter((0..slots.len()).filter(|&slot| is_plain(self.field(slot))));
+        let may_be = |item: Ref<'_>| {
+            plain.is_empty()
+                || item.has_tag(self.variant() as u16)
+                    && plain.iter().all(|&it| item.slots().get(it) == slots.get(it))
+        };
+        items.iter().position(|item| may_be(item) && equal(self, item))
+    }
+
     /// Whether the value equals exactly the values with the same bits.
     #[inline]
     pub fn is_plain(self) -> bool {

@@ -51,6 +51,7 @@ const _: () = assert!(
     offset_of!(ListObject, length) == layout::LIST_LENGTH as usize
         && offset_of!(ListObject, items) == layout::LIST_ITEMS as usize
         && offset_of!(ListObject, room) == layout::LIST_ROOM as usize
+        && offset_of!(ListObject, buffer) == layout::LIST_INLINE as usize
 );
 
 impl ListObject {
@@ -145,19 +146,26 @@ impl List {
     /// An empty list; a capacity of 0 stands for a few items.
     #[inline]
     pub fn with_capacity(capacity: usize, is_raw: bool) -> List {
-        let room = if capacity == 0 { 4 } else { capacity };
-        if room > MAX_INLINE {
-            return List::buffered(room, is_raw);
-        }
-        let flags = u8::from(is_raw) * RAW;
-        let list = object::allocate::<ListObject>(layout::LIST, FIXED_WORDS - 1 + room, flags);
+        let Some((header, room)) = List::inline_layout(capacity, is_raw) else {
+            return List::buffered(capacity, is_raw);
+        };
+        let list = Heap::allocate(FIXED_WORDS + room).cast::<ListObject>();
         // SAFETY: the object is new, and has `room` words from its last field on.
         unsafe {
+            list.cast::<u64>().write(header);
             (*list).length = 0;
             (*list).items = (&raw mut (*list).buffer).cast();
             (*list).room = room;
             List::from_word(Word::from_address(list))
         }
+    }
+
+    /// The header and the room of a list of that capacity, if its items fit its own object.
+    #[inline]
+    pub fn inline_layout(capacity: usize, is_raw: bool) -> Option<(u64, usize)> {
+        let (room, flags) = (if capacity == 0 { 4 } else { capacity }, u8::from(is_raw) * RAW);
+        (room <= MAX_INLINE)
+            .then(|| (layout::header(layout::LIST, (FIXED_WORDS - 1 + room) as u8, flags), room))
     }
 
     fn buffered(capacity: usize, is_raw: bool) -> List {

@@ -13,6 +13,7 @@ mod allocator;
 mod ascii;
 mod buffer;
 mod bytes;
+mod casing;
 mod cycles;
 mod decimal;
 mod draft;

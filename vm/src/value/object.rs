@@ -19,6 +19,8 @@ pub mod layout {
     pub const LIST_LENGTH: i32 = 8;
     pub const LIST_ITEMS: i32 = 16;
     pub const LIST_ROOM: i32 = 24;
+    /// Where a short list keeps its items.
+    pub const LIST_INLINE: i32 = 32;
     pub const TEXT_BYTES: i32 = 8;
     pub const TEXT_DATA: i32 = 16;
     pub const TEXT_CHARACTERS: i32 = 24;
