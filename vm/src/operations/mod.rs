@@ -16,7 +16,7 @@ use std::cmp::Ordering;
 pub use known::Known;
 pub use order::compare_values;
 pub use rendering::{is_scalar, join, join_scalars, show, to_text, write_text};
-pub use sorting::sorted_by;
+pub use sorting::{extreme, sorted_by};
 
 use crate::bytecode::{TypeId, Types};
 use crate::machine::{Abort, Machine, Outcome};

@@ -11,7 +11,9 @@ pub(super) fn texts(left: Ref<'_>, right: Ref<'_>) -> Ordering {
     if left.word().is_short_text() && right.word().is_short_text() {
         return left.word().0.cmp(&right.word().0);
     }
-    str::cmp(&left.text(), &right.text())
+    let (left, right) = (left.text(), right.text());
+    // Most texts differ at once, which needs no call.
+    left.bytes().next().cmp(&right.bytes().next()).then_with(|| str::cmp(&left, &right))
 }
 
 /// The fields that order a record or a variant, the most significant first.

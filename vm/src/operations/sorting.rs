@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 
 use super::compare_values;
 use super::order::ordering_fields;
-use crate::bytecode::{Shape, TypeId, Types};
+use crate::bytecode::{Shape, Type, TypeId, Types};
 use crate::machine::{Machine, Outcome};
 use crate::value::{Items, List, Ref};
 
@@ -17,6 +17,7 @@ const SIGN: u64 = 1 << 63;
 const MAX_PASSES: usize = 8;
 /// Fewer keys than this are compared at once.
 const WORTH_RANKING: usize = 6;
+const FEW: usize = 16;
 
 /// The items in the order of their keys, which are of type `id` and as many.
 pub fn sorted_by(
@@ -26,6 +27,9 @@ pub fn sorted_by(
     id: TypeId,
     is_descending: bool,
 ) -> Outcome<List> {
+    if let Some(sorted) = few_sorted(&machine.types()[id], items, keys, is_descending) {
+        return Ok(sorted);
+    }
     let mut parts = Vec::new();
     if keys.len() >= WORTH_RANKING {
         list_parts(machine.types(), id, &[], &mut parts);
@@ -37,6 +41,51 @@ pub fn sorted_by(
     sorter.sort(&mut entries, &parts, if parts.is_empty() { 0 } else { MAX_PASSES })?;
     drop(sorter);
     Ok(List::of(entries.iter().map(|&entry| items.at(index(entry, index_bits))), items.is_raw()))
+}
+
+/// Sorts on the stack, when the keys are few and their ranks say all.
+fn few_sorted(
+    entry: &Type,
+    items: Items<'_>,
+    keys: Items<'_>,
+    is_descending: bool,
+) -> Option<List> {
+    let mut entries = [(0, 0); FEW];
+    let entries = entries.get_mut(..keys.len()).filter(|_| entry.compare.is_none())?;
+    let (part, flip) = (
+        Part { path: Vec::new(), shape: Some(&entry.shape) },
+        u64::from(is_descending).wrapping_neg(),
+    );
+    for (index, key) in keys.iter().enumerate() {
+        let (rank, is_exact) = part.rank(key, 0);
+        entries[index] = is_exact.then_some((rank ^ flip, index))?;
+    }
+    entries.sort_unstable();
+    Some(List::of(entries.iter().map(|entry| items.at(entry.1)), items.is_raw()))
+}
+
+/// The index of the first key that no other lies beyond.
+pub fn extreme(
+    machine: &mut Machine,
+    keys: Items<'_>,
+    id: TypeId,
+    beyond: Ordering,
+) -> Outcome<Option<usize>> {
+    let entry = &machine.types()[id];
+    let Some(mut best) = keys.get(0).map(|key| (0, key)) else { return Ok(None) };
+    for (index, key) in keys.iter().enumerate().skip(1) {
+        let ordering = match entry.shape {
+            Shape::Float if entry.compare.is_none() => {
+                rank_float(key.float()).cmp(&rank_float(best.1.float()))
+            }
+            Shape::Integer if entry.compare.is_none() => key.integer().cmp(&best.1.integer()),
+            _ => compare_values(machine, id, key, best.1)?,
+        };
+        if ordering == beyond {
+            best = (index, key);
+        }
+    }
+    Ok(Some(best.0))
 }
 
 /// An entry is an item's index, below a rank. That makes any sort of entries stable.

@@ -6,7 +6,7 @@ use super::{Answer, Call, Group, Item, Key, Saturated};
 use crate::bytecode::{Shape, Type, TypeId};
 use crate::machine::Outcome;
 use crate::operations::arithmetic::finite;
-use crate::operations::{compare_values, sorted_by};
+use crate::operations::{self, sorted_by};
 use crate::value::{Crash, Decimal, Entries, Integer, Items, List, Map, Ref, Value};
 use crate::value::{Handle, Text, Word, check_size, is_same};
 
@@ -165,20 +165,7 @@ fn extreme(call: Call<'_>, items: Items<'_>, beyond: Ordering) -> Outcome<Option
         let best = items.words().iter().map(|word| word.0 ^ flip).min();
         return Ok(best.and_then(|bits| Value::plain(Word(bits ^ flip))));
     }
-    let Some(mut best) = items.get(0) else { return Ok(None) };
-    let entry = &call.types()[id];
-    let are_floats = entry.compare.is_none() && matches!(entry.shape, Shape::Float);
-    for item in items.iter().skip(1) {
-        let ordering = if are_floats {
-            item.float().partial_cmp(&best.float())
-        } else {
-            Some(compare_values(call.machine, id, item, best)?)
-        };
-        if ordering == Some(beyond) {
-            best = item;
-        }
-    }
-    Ok(Some(best.owned()))
+    Ok(operations::extreme(call.machine, items, id, beyond)?.map(|index| items.at(index).owned()))
 }
 
 fn to_set(items: Items<'_>) -> Map {
@@ -187,6 +174,12 @@ fn to_set(items: Items<'_>) -> Map {
 
 /// The set is dropped at once, so spare room in it costs nothing.
 fn distinct(items: Items<'_>) -> List {
+    if items.len() <= 16 && items.iter().all(Ref::is_plain) {
+        let (words, mut kept) = (items.words(), List::with_capacity(items.len(), false));
+        let firsts = (0..words.len()).filter(|&index| !words[..index].contains(&words[index]));
+        firsts.for_each(|index| kept.push(items.at(index)));
+        return kept;
+    }
     List::of(set_of(items, 1 << 14).keys(), items.is_raw())
 }
 

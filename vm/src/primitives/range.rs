@@ -39,7 +39,10 @@ fn length(range: Ref<'_>) -> Result<Integer, Crash> {
 
 fn to_list(range: Ref<'_>) -> Result<List, Crash> {
     let length = check_size((length(range)?.saturated() as usize).saturating_mul(8))? / 8;
-    let [mut next, _, step] = parts(range)?;
+    let [mut next, stop, step] = parts(range)?;
+    if let (Some(start), Some(_), Some(step)) = (next.small(), stop.small(), step.small()) {
+        return Ok((0..length).map(|index| start + index as i64 * step).collect());
+    }
     let advance = |_| {
         let following = next.clone().plus(&step);
         std::mem::replace(&mut next, following)

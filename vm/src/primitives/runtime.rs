@@ -1,7 +1,10 @@
 //! The pure primitives that the emitter binds itself, for queries, abilities and test reports,
 //! and those of `std.collections`.
 
+use std::cmp::Ordering;
+
 use super::{Answer, Call, Group, Key, Saturated, list};
+use crate::bytecode::TypeId;
 use crate::machine::Outcome;
 use crate::operations::{self, compare_values, sorted_by};
 use crate::value::{Crash, Items, List, Map, Ref, Value, check_size};
@@ -13,6 +16,7 @@ pub(super) static RUNTIME: Group = primitives! {
     "compare" "(A, A) Ordering" => compare,
     "hash" "(A) Integer" => |value: Ref| (value.stable_hash() >> 2) as i64,
     "sort_by" "(List<A>, List<K>, Boolean) List<A>" => sort_by,
+    "first_by" "(List<A>, List<K>, Boolean) List<A>" => first_by,
     "group" "(Map<K, List<A>>, K, A) Map<K, List<A>>" => group,
     "origins" "(A) Integer" => |call: Call, _: Ref| call.machine.origins.arguments as i64,
     "with_origins" "(A, Integer) A" => with_origins,
@@ -51,11 +55,26 @@ fn compare(call: Call<'_>, left: Ref<'_>, right: Ref<'_>) -> Outcome<Value> {
 }
 
 fn sort_by(call: Call<'_>, items: Items<'_>, keys: Items<'_>, is_descending: bool) -> Answer<List> {
-    if items.len() != keys.len() {
-        return Err(Crash("sorting needs one key for each item").into());
-    }
-    let id = call.item_of(1);
+    let id = key_type(&call, items, keys)?;
     Ok(sorted_by(call.machine, items, keys, id, is_descending)?)
+}
+
+/// What `sort_by` gives, without all but the first item.
+fn first_by(
+    call: Call<'_>,
+    items: Items<'_>,
+    keys: Items<'_>,
+    is_descending: bool,
+) -> Answer<List> {
+    let id = key_type(&call, items, keys)?;
+    let beyond = if is_descending { Ordering::Greater } else { Ordering::Less };
+    let first = operations::extreme(call.machine, keys, id, beyond)?;
+    Ok(List::of(first.map(|index| items.at(index)), items.is_raw()))
+}
+
+fn key_type(call: &Call<'_>, items: Items<'_>, keys: Items<'_>) -> Result<TypeId, Crash> {
+    let is_paired = items.len() == keys.len();
+    is_paired.then(|| call.item_of(1)).ok_or(Crash("sorting needs one key for each item"))
 }
 
 fn group(call: Call<'_>, mut groups: Map, key: Key<'_>, item: Value) -> Result<Map, Crash> {

@@ -139,8 +139,11 @@ impl Entries {
     /// Keys and values in order.
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Ref<'_>, Ref<'_>)> {
-        let mut cursor = 0;
-        (0..self.live).map(move |_| self.next(&mut cursor).expect("`live` counts the entries"))
+        let (mut cursor, has_gaps) = (0, self.live < self.used());
+        (0..self.live).map(move |entry| match has_gaps {
+            true => self.next(&mut cursor).expect("`live` counts the entries"),
+            false => (self.key_at(entry), self.value_at(entry)),
+        })
     }
 
     #[inline]
