@@ -27,9 +27,10 @@ fn build() -> Result<()> {
     for input in [SEED, "compiler", "library", "docs"] {
         println!("cargo::rerun-if-changed={input}");
     }
-    // Relocating a position-independent binary takes a fifth of a short run.
+    // Relocating the binary, and loading the unwinder, would take a quarter of a short run.
     if std::env::var("TARGET")?.ends_with("-linux-gnu") {
         println!("cargo::rustc-link-arg-bins=-no-pie");
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
     let (mut bundle, mut embedded) = (String::new(), Vec::new());
     for path in files_below("library")?.into_iter().chain(files_below("docs")?) {

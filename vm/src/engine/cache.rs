@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::MmapOptions;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Loaded;
+use super::{Loaded, jit};
 
 /// When the entries take more, the least recently used go.
 const MOST_BYTES: u64 = 256 << 20;
@@ -85,9 +85,13 @@ pub fn open(key: &str) -> Option<(Loaded, Label<'static>)> {
     let metadata = file.metadata().ok()?;
     // SAFETY: the call has no conditions.
     let is_private = metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0;
-    // SAFETY: only this user can write the file, and an entry is replaced, never rewritten.
-    let memory = is_private.then(|| unsafe { Mmap::map(&file) })?.ok()?;
-    let memory = Box::leak(Box::new(memory));
+    let mut options = MmapOptions::new();
+    options.len(is_private.then_some(metadata.len() as usize)?);
+    // SAFETY: only this user can write the file, and an entry is replaced, never rewritten. Where
+    // a file system forbids running its files, the entry is copied.
+    let memory =
+        unsafe { options.map_exec(&file).or_else(|_| jit::executable(0, &options.map(&file)?)) };
+    let memory = Box::leak(Box::new(memory.ok()?));
     let (content, _) =
         memory.split_last_chunk().filter(|(rest, sum)| **sum == checksum(&path, rest))?;
     let (content, label_length) = content.split_last_chunk()?;
@@ -97,13 +101,7 @@ pub fn open(key: &str) -> Option<(Loaded, Label<'static>)> {
         _ = file.set_modified(SystemTime::now());
     }
     // SAFETY: the entry's name and checksum show that this build wrote it.
-    let loaded = unsafe {
-        match MmapOptions::new().len(image_length).map_exec(&file) {
-            Ok(code) => Loaded::in_place(Box::leak(Box::new(code))),
-            // A file system may forbid running its files.
-            Err(_) => Loaded::from_image(&content[..image_length]).ok()?,
-        }
-    };
+    let loaded = unsafe { Loaded::in_place(&content[..image_length]) };
     // Like the image, what is decoded from it is left for the system to free.
     std::mem::forget(loaded.clone());
     Some((loaded, label))
