@@ -206,3 +206,12 @@ fn integers_of_every_form_agree_with_big_ones() {
         }
     }
 }
+
+#[test]
+fn case_changes_agree_with_the_standard_library() {
+    for character in (char::MIN..=char::MAX).filter(|it| (*it as u32) < 0x2_0000) {
+        let text = format!("é{character}a{character}");
+        assert_eq!(*Text::new(&text).lower(), text.to_lowercase());
+        assert_eq!(*Text::new(&text).upper(), text.to_uppercase());
+    }
+}

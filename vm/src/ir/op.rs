@@ -179,6 +179,8 @@ pub enum Fast {
         is_counted: bool,
     },
     Replace,
+    /// `Routine::Vacate`, of a list.
+    Vacate,
     TextLength,
     /// (text, cursor): `Routine::Advance` and `Routine::Key`.
     PastCharacter,

@@ -9,7 +9,7 @@ use super::translate::Translator;
 use crate::ir::{Cell, Class, Instr, Operand};
 use crate::runtime::helpers::Helper;
 use crate::runtime::slots;
-use crate::value::{Heap, List, layout};
+use crate::value::{Heap, List, Word, layout};
 
 const _: () = assert!(layout::LIST_LENGTH == layout::MAP_LENGTH);
 
@@ -263,6 +263,26 @@ impl Translator<'_, '_> {
 
     pub fn replace_item(&mut self, instr: &Instr) -> Value {
         let &[list, index, item] = &instr.args[..] else { unreachable!("`with_at` has three") };
+        self.set_item(list, index, |this, address| {
+            this.replace(address, 0, item, this.class(item).is_counted())
+        })
+    }
+
+    pub fn vacate(&mut self, instr: &Instr) -> Value {
+        self.set_item(instr.args[0], instr.args[1], |this, address| {
+            let (old, nothing) = (this.load(address, 0), this.constant(Word::NOTHING));
+            this.store(nothing, address, 0);
+            this.release_word(old, false);
+        })
+    }
+
+    /// Lets `write` change the item at an address, if the list can be changed in place.
+    fn set_item(
+        &mut self,
+        list: Operand,
+        index: Operand,
+        write: impl FnOnce(&mut Self, Value),
+    ) -> Value {
         let (word, slow) = (self.word(list), self.new_block(true));
         self.unless_unique(word, slow);
         let room = self.load(word, at(layout::LIST_ROOM));
@@ -270,7 +290,7 @@ impl Translator<'_, '_> {
         let is_in_range = self.is_in_range(list, index);
         self.divert(is_in_range, false, slow);
         let address = self.item_address(list, index);
-        self.replace(address, 0, item, self.class(item).is_counted());
+        write(self, address);
         self.or_primitive(word, slow)
     }
 

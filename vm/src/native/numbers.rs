@@ -16,6 +16,7 @@ impl Translator<'_, '_> {
             Fast::Append => self.append(instr),
             Fast::Shorten { is_counted } => self.shorten(instr.args[0], is_counted),
             Fast::Replace => self.replace_item(instr),
+            Fast::Vacate => self.vacate(instr),
             Fast::TextLength => self.text_length(instr.args[0]),
             Fast::FloatAdd | Fast::FloatSubtract | Fast::FloatMultiply | Fast::FloatDivide => {
                 self.float_arithmetic(fast, instr)

@@ -202,7 +202,14 @@ impl Simplifier<'_> {
     fn sharpen(&self, test: &mut Test, args: &[Operand]) {
         let is = |word: Word| args.iter().any(|&arg| self.body.word(arg) == Some(word));
         let has_word = args.iter().any(|&arg| self.body.word(arg).is_some());
+        let are = |class| args.iter().all(|&arg| self.body.register(arg).class == class);
         match test {
+            Test::Equal(Order::Structure) if are(Class::Integer) => {
+                *test = Test::Equal(Order::Integer)
+            }
+            Test::Equal(Order::MaybeFloat) if are(Class::Float) => {
+                *test = Test::Equal(Order::Float)
+            }
             Test::Equal(Order::Text | Order::Structure) if has_word => *test = Test::Same,
             Test::Equal(_) if is(Word::NOTHING) => *test = Test::Same,
             _ => {}
@@ -224,6 +231,7 @@ impl Simplifier<'_> {
                 Some(signed(left) <= signed(right))
             }
             (Test::Same, _, Some(Word::NOTHING)) if is_present(left) => Some(false),
+            (Test::Same, Some(Word::NOTHING), _) if is_present(right) => Some(false),
             (Test::Same, _, Some(_)) if self.body.register(left).class == Class::Pointer => {
                 Some(false)
             }

@@ -43,7 +43,9 @@ pub fn vacate_places(body: &mut Body, program: &Program) -> bool {
         };
         let mut instrs = early.instrs;
         let vacated = body.add_register(body.register(args[0]));
-        instrs.push(Instr::new(Op::Call(routine), Some(vacated), place, site));
+        let is_list = matches!(body.blocks[store.0].instrs[store.1].op, Op::Fast(Fast::Replace, _));
+        let op = if is_list { Op::Fast(Fast::Vacate, routine) } else { Op::Call(routine) };
+        instrs.push(Instr::new(op, Some(vacated), place, site));
         body.blocks[store.0].instrs[store.1].args[0] = vacated.into();
         body.blocks[point.0].instrs.splice(point.1..point.1, instrs);
     }

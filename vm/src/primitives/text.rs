@@ -212,7 +212,20 @@ fn words(text: &Text) -> List {
 fn reversed(text: &Text) -> Text {
     text.ascii_reversed().unwrap_or_else(|| {
         let mut draft = Draft::new();
-        draft.extend(text.chars().rev());
+        // SAFETY: each character is turned back after the whole has been turned.
+        let bytes = unsafe { draft.as_mut_vec() };
+        bytes.extend(text.bytes().rev());
+        let mut start = 0;
+        for index in 0..bytes.len() {
+            // A character's first byte now comes last.
+            if bytes[index] as i8 >= -0x40 {
+                bytes.swap(start, index);
+                if index - start == 3 {
+                    bytes.swap(start + 1, index - 1);
+                }
+                start = index + 1;
+            }
+        }
         draft.into()
     })
 }
