@@ -3,7 +3,9 @@
 
 use fastrand::Rng;
 use num_bigint::BigInt;
-use renyi_vm::value::{Decimal, Draft, Handle, Heap, Integer, List, Map, Text, Value};
+use renyi_vm::value::{
+    Bytes, Decimal, Draft, Handle, Heap, Integer, List, Map, Text, Value, Writer,
+};
 
 /// Applies `step` to values of a pool, sometimes to a second holder, and checks them all each time.
 fn hold_to_model<T: Clone, Model: Clone>(
@@ -214,4 +216,24 @@ fn case_changes_agree_with_the_standard_library() {
         assert_eq!(*Text::new(&text).lower(), text.to_lowercase());
         assert_eq!(*Text::new(&text).upper(), text.to_uppercase());
     }
+}
+
+#[test]
+fn a_small_slice_of_bytes_lets_go_of_its_buffer() {
+    let whole = Bytes::from(Vec::from_iter((0..100_000).map(|it| it as u8)));
+    let (large, small) = (whole.slice(10..90_000), whole.slice(10..5_000));
+    let shares = |part: &Bytes| whole.as_ptr_range().contains(&part.as_ptr());
+    assert!(shares(&large) && !shares(&small) && !shares(&large.slice(0..20_000)));
+    assert_eq!((&*large, &*small), (&whole[10..90_000], &whole[10..5_000]));
+}
+
+#[test]
+fn copies_for_another_core_stop_at_slices_that_overlap_too_much() {
+    let whole = List::from_iter((0..10_000i64).map(Value::from));
+    let is_copied = |length: usize| {
+        let part = |at: usize| Value::from(whole.clone().slice(at * 100..at * 100 + length));
+        let parts = List::from_iter((0..20).map(part));
+        Writer::with_room_for_slices(1000).write(parts.items(), &mut Vec::new(), |_| true)
+    };
+    assert!(is_copied(500) && !is_copied(8000));
 }

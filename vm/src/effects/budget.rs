@@ -70,8 +70,8 @@ impl Budget {
 
     /// How many of the recent calls have left the window.
     fn expired(&self, now: Duration) -> usize {
-        let is_old = |began: &&Duration| self.window <= Some(now.saturating_sub(**began));
-        self.recent.iter().take_while(is_old).count()
+        let is_old = |began: &Duration| self.window <= Some(now.saturating_sub(*began));
+        self.recent.partition_point(is_old)
     }
 
     pub fn spend(&mut self, touches: &[Touch], now: Duration) {

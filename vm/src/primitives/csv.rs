@@ -98,7 +98,7 @@ impl Parser {
 
 impl Drop for Reader<'_> {
     fn drop(&mut self) {
-        IDLE.set(self.parser.take());
+        IDLE.set(self.parser.take().filter(|it| it.content.len() + it.ends.len() <= 1 << 16));
     }
 }
 

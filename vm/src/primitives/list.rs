@@ -175,7 +175,7 @@ fn to_set(items: Items<'_>) -> Map {
 /// The set is dropped at once, so spare room in it costs nothing.
 fn distinct(items: Items<'_>) -> List {
     if items.len() <= 16 && items.iter().all(Ref::is_plain) {
-        let (words, mut kept) = (items.words(), List::with_capacity(items.len(), false));
+        let (words, mut kept) = (items.words(), List::with_capacity(items.len(), items.is_raw()));
         let firsts = (0..words.len()).filter(|&index| !words[..index].contains(&words[index]));
         firsts.for_each(|index| kept.push(items.at(index)));
         return kept;

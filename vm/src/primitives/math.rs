@@ -52,14 +52,18 @@ const fn combined(
     }
 }
 
-/// num-bigint's binary algorithm takes a step for each bit, even when one number is far shorter.
+/// num-bigint's binary algorithm takes a step for each bit of the longer number, so divisions first
+/// bring the two to a like length.
 fn big_divisor(left: &BigInt, right: &BigInt) -> BigInt {
-    let (mut left, mut right) = (left.magnitude().clone(), right.magnitude().clone());
-    while right.bits() > 0 {
-        left %= &right;
-        std::mem::swap(&mut left, &mut right);
+    let (mut long, mut short) = (left.magnitude().clone(), right.magnitude().clone());
+    // Numbers with a large common factor, or that differ little, end within a few divisions.
+    let mut patience = 8;
+    while short.bits() > 0 && (patience > 0 || long.bits() > short.bits() + 64) {
+        long %= &short;
+        std::mem::swap(&mut long, &mut short);
+        patience -= 1;
     }
-    left.into()
+    long.gcd(&short).into()
 }
 
 fn distance(places: Saturated) -> Result<u64, Crash> {

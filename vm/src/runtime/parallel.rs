@@ -77,7 +77,7 @@ pub fn run(
     for index in 0..count {
         if index == next_look && count - index > 1 {
             next_look = 4 * index + 1;
-            let pace = start.elapsed().checked_div(index as u32).or(habit.pace);
+            let pace = if index == 0 { habit.pace } else { Some(start.elapsed() / index as u32) };
             let work = pace.map(|pace| pace.mul_f64((count - index) as f64));
             if work.map_or(count <= FEW_ITEMS, |work| work >= WORTHWHILE) {
                 next_look = usize::MAX;

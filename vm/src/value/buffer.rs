@@ -12,6 +12,19 @@ pub(super) struct Buffer<T, Notes> {
     pub notes: Notes,
 }
 
+/// Which memory a buffer takes. It stays the same while the buffer is shared.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Extent {
+    address: usize,
+    pub bytes: usize,
+}
+
+impl Extent {
+    pub fn of<T>(items: &Vec<T>) -> Extent {
+        Extent { address: items.as_ptr().addr(), bytes: items.capacity() * size_of::<T>() }
+    }
+}
+
 impl<T, Notes: Default> Buffer<T, Notes> {
     const WORDS: usize = size_of::<Self>() / 8;
 

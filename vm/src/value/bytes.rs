@@ -2,14 +2,15 @@
 
 use std::ops::{Deref, Range};
 
+use super::buffer::Extent;
 use super::handle::{Counted, confused};
 use super::object::{self, layout};
 use super::{Handle, Ref, Word};
 
-pub(super) type Content = bytes::Bytes;
-
-/// A slice up to this long is copied rather than left to keep a far larger buffer alive.
-const DETACHED_COPY: usize = 2048;
+pub(super) struct Content {
+    seen: bytes::Bytes,
+    buffer: Extent,
+}
 
 /// Owned bytes.
 #[derive(Clone)]
@@ -32,7 +33,7 @@ impl Handle for Bytes {
 impl<'a> Ref<'a> {
     #[inline]
     pub fn bytes(self) -> &'a [u8] {
-        self.content::<Content>(layout::BYTES).unwrap_or_else(|| confused())
+        &self.content::<Content>(layout::BYTES).unwrap_or_else(|| confused()).seen
     }
 }
 
@@ -46,7 +47,7 @@ impl Deref for Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Bytes {
-        Bytes::holding(bytes.into())
+        Bytes::holding(Content { buffer: Extent::of(&bytes), seen: bytes.into() })
     }
 }
 
@@ -60,15 +61,17 @@ impl Bytes {
         self.view().content(layout::BYTES).unwrap_or_else(|| confused())
     }
 
-    /// In constant time.
+    /// A slice that would keep a far larger buffer alive is a copy. Taking a little off one end
+    /// again and again stays linear.
     pub fn slice(&self, range: Range<usize>) -> Bytes {
-        if range.len() <= DETACHED_COPY {
+        let Content { seen, buffer } = self.content();
+        if range.len() <= buffer.bytes / 4 {
             return self[range].to_vec().into();
         }
-        Bytes::holding(self.content().slice(range))
+        Bytes::holding(Content { seen: seen.slice(range), buffer: *buffer })
     }
 
-    pub(super) fn shares_buffer(&self) -> bool {
-        !self.content().is_unique()
+    pub(super) fn extent(&self) -> Extent {
+        self.content().buffer
     }
 }

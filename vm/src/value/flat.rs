@@ -8,9 +8,10 @@ use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::mem::MaybeUninit;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use num_bigint::BigInt;
 
+use super::buffer::Extent;
 use super::layout;
 use super::object::Header;
 use super::{Bytes, Decimal, Handle, Integer, Items, List, Map, Ref, Text, Value, Word};
@@ -69,14 +70,37 @@ impl Flat {
 pub struct Writer {
     remembered: HashMap<Word, u64>,
     pending: Vec<(Word, Header)>,
-    /// How many more bytes it may write of values that share a buffer, where their copies
-    /// will not. Only for values of the writer's own thread.
-    room_for_slices: Option<usize>,
+    room_for_slices: Option<Room>,
+}
+
+/// Copies of slices share nothing, so those that overlap take more than their buffers.
+struct Room {
+    spare_bytes: usize,
+    buffers: HashSet<Extent>,
+}
+
+impl Room {
+    /// Whether the value's copy fits.
+    fn take(&mut self, value: Ref<'_>, header: Header) -> bool {
+        let (bytes, buffer) = match header.tag {
+            layout::LIST => (8 * value.items().len(), value.cast::<List>().extent()),
+            layout::TEXT => (value.text().len(), value.text().extent()),
+            layout::BYTES => (value.bytes().len(), Some(value.cast::<Bytes>().extent())),
+            _ => return true,
+        };
+        let Some(buffer) = buffer.filter(|_| bytes > 256) else { return true };
+        if self.buffers.insert(buffer) {
+            self.spare_bytes += buffer.bytes;
+        }
+        self.spare_bytes.checked_sub(bytes).map(|left| self.spare_bytes = left).is_some()
+    }
 }
 
 impl Writer {
-    pub fn with_room_for_slices(bytes: usize) -> Writer {
-        Writer { room_for_slices: Some(bytes), ..Writer::default() }
+    /// It stops when overlapping slices have taken so many bytes more than their buffers.
+    pub fn with_room_for_slices(spare_bytes: usize) -> Writer {
+        let room = Room { spare_bytes, buffers: HashSet::default() };
+        Writer { room_for_slices: Some(room), ..Writer::default() }
     }
 
     /// Adds a list of the items to `out`. After each piece it asks `goes_on`, which may take the
@@ -122,11 +146,10 @@ impl Writer {
                 }
             }
         }
-        if let Some(room) = self.room_for_slices.filter(|_| header.tag >= layout::FIRST_KIND) {
-            self.room_for_slices = room.checked_sub(sliced_bytes(value, header));
-            if self.room_for_slices.is_none() {
-                return false;
-            }
+        if header.tag >= layout::FIRST_KIND
+            && self.room_for_slices.as_mut().is_some_and(|room| !room.take(value, header))
+        {
+            return false;
         }
         match header.tag {
             layout::TEXT => {
@@ -185,15 +208,6 @@ impl Writer {
             // SAFETY: a counted pointer's object is alive, and starts with a header.
             self.pending.push((word, unsafe { word.address::<Header>().read_volatile() }));
         }
-    }
-}
-
-fn sliced_bytes(value: Ref<'_>, header: Header) -> usize {
-    match header.tag {
-        layout::LIST if value.cast::<List>().shares_buffer() => 8 * value.items().len(),
-        layout::TEXT if value.text().shares_buffer() => value.text().len(),
-        layout::BYTES if value.cast::<Bytes>().shares_buffer() => value.bytes().len(),
-        _ => 0,
     }
 }
 

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::ptr::{copy, copy_nonoverlapping};
 use std::slice::from_raw_parts;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, Extent};
 use super::cycles::may_reach;
 use super::handle::{Counted, expect_kind};
 use super::items::each_pointer;
@@ -273,9 +273,9 @@ impl List {
         self.items().is_raw
     }
 
-    pub(super) fn shares_buffer(&self) -> bool {
+    pub(super) fn extent(&self) -> Option<Extent> {
         // SAFETY: the list keeps its buffer alive.
-        unsafe { (*self.object()).buffer().is_some_and(|buffer| (*buffer).holders > 1) }
+        unsafe { (*self.object()).buffer().map(|buffer| Extent::of(&(*buffer).items)) }
     }
 
     /// Whether the list may change in place, and take `extra` more items.

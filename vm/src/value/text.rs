@@ -4,7 +4,7 @@ use std::mem::offset_of;
 use std::ops::{Deref, Range};
 use std::ptr::copy_nonoverlapping;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, Extent};
 use super::handle::Counted;
 use super::joining::spelling;
 use super::milestones::{Milestones, STRIDE, advance};
@@ -274,9 +274,9 @@ impl Text {
         text.map(|it| it.cast())
     }
 
-    pub(super) fn shares_buffer(&self) -> bool {
+    pub(super) fn extent(&self) -> Option<Extent> {
         // SAFETY: the text keeps its buffer alive.
-        self.buffered().is_some_and(|text| unsafe { (*(*text).buffer).holders > 1 })
+        self.buffered().map(|text| unsafe { Extent::of(&(*(*text).buffer).items) })
     }
 
     /// The length in characters.

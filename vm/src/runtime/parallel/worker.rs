@@ -14,8 +14,9 @@ use crate::value::{Items, List, Reader, Writer};
 /// What the copies of a job's shared value may take in all.
 const COPIED_BYTES: usize = 1 << 30;
 
-/// What one worker's results may take of slices, which cost a sequential run no memory.
-const SLICED_BYTES: usize = 16 << 20;
+/// What a worker's copies of overlapping slices may take, each way. They cost a sequential run
+/// no memory.
+const SLICED_BYTES: usize = 32 << 20;
 
 /// Copying results may take as long as computing them, and this much more.
 const GRACE: Duration = Duration::from_micros(200);
@@ -70,7 +71,7 @@ fn serve(number: usize, mut machine: Machine, orders: &Receiver<Order>) {
 }
 
 fn help(number: usize, machine: &mut Machine, Order { job, replies }: Order) -> Option<()> {
-    let mut copier = Copier::default();
+    let mut copier = Copier::new();
     let is_wanted = |bytes| bytes * number < COPIED_BYTES && job.has_next_chunk();
     let shared = job.with_input(|input| copier.copy(input.shared, is_wanted))?;
     job.admit(machine);
@@ -106,7 +107,6 @@ fn copy_chunk(job: &Job, copier: &mut Copier, chunk: &Range<usize>) -> Option<Li
 }
 
 /// Copies values of another thread to this one.
-#[derive(Default)]
 struct Copier {
     writer: Writer,
     reader: Reader,
@@ -114,6 +114,11 @@ struct Copier {
 }
 
 impl Copier {
+    fn new() -> Copier {
+        let writer = Writer::with_room_for_slices(SLICED_BYTES);
+        Copier { writer, reader: Reader::default(), piece: Vec::new() }
+    }
+
     /// Asks now and then, with the bytes copied so far, whether the copy is still wanted.
     fn copy(&mut self, items: Items<'_>, is_wanted: impl Fn(usize) -> bool) -> Option<List> {
         let Copier { writer, reader, piece } = self;
