@@ -90,6 +90,12 @@ impl Draft {
         check_size(self.len()).map(drop)
     }
 
+    /// Unlike `into`, it does not move the draft, which just after a write stalls the processor.
+    #[inline(always)]
+    pub fn finish(&mut self) -> Text {
+        if self.len() > MAX_REUSED { std::mem::take(&mut self.0).into() } else { Text::new(self) }
+    }
+
     pub fn into_string(mut self) -> String {
         std::mem::take(&mut self.0)
     }
@@ -131,8 +137,8 @@ impl DerefMut for Draft {
 
 impl From<Draft> for Text {
     #[inline(always)]
-    fn from(draft: Draft) -> Text {
-        if draft.len() > MAX_REUSED { draft.into_string().into() } else { Text::new(&draft) }
+    fn from(mut draft: Draft) -> Text {
+        draft.finish()
     }
 }
 

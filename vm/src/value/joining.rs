@@ -79,11 +79,14 @@ impl Text {
                 Text::from_word(Word(bytes | (length as u64) << 5 | Word::TEXT_MARK))
             });
         }
-        let mut draft = draft_for(parts)?;
+        let mut draft = Draft::new();
+        if parts.len() > MANY_PARTS {
+            draft.reserve(size_of_texts(parts)?);
+        }
         // SAFETY: the word holds whole characters.
         unsafe { super::draft::put_word(&mut draft, bytes, length) };
         draft.put_scalars(parts.part(taken..parts.len()))?;
-        Ok(draft.into())
+        Ok(draft.finish())
     }
 
     /// Texts with a separator between them.
@@ -100,7 +103,7 @@ impl Text {
             draft.put_scalar(separator.view())?;
             draft.put_scalar(part)?;
         }
-        Ok(draft.into())
+        Ok(draft.finish())
     }
 }
 
@@ -138,12 +141,8 @@ unsafe fn write_text(target: *mut u8, text: &Text) -> *mut u8 {
     }
 }
 
-#[inline(always)]
-fn draft_for(parts: Items<'_>) -> Result<Draft, Crash> {
-    if parts.len() <= MANY_PARTS {
-        return Ok(Draft::new());
-    }
+fn size_of_texts(parts: Items<'_>) -> Result<usize, Crash> {
     let size = |part: Ref<'_>| if Text::accepts(part) { part.text().len() } else { 0 };
     // A whole word is written for the last part, however short it is.
-    Draft::sized(parts.iter().map(size).sum::<usize>() + 8)
+    check_size(parts.iter().map(size).sum::<usize>() + 8)
 }
