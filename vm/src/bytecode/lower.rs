@@ -24,7 +24,7 @@ pub struct Lowering<'a> {
     pub fixed: HashMap<Reg, Value>,
     /// The block of each label, and whether it has been placed.
     labels: Vec<Option<(BlockId, bool)>>,
-    current: BlockId,
+    pub current: BlockId,
 }
 
 impl<'a> Lowering<'a> {

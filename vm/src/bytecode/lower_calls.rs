@@ -2,7 +2,7 @@
 
 use super::format::{Code, Operation};
 use super::lower::{Checked, Lowering, present};
-use super::{FunctionId, Kind, Shape, Signature};
+use super::{FunctionId, Kind, Routine, Shape, Signature};
 use crate::ir::{BlockId, Body, Cell, Fast, Op, Operand, Reg, Register, Test};
 use crate::value::Word;
 
@@ -133,6 +133,8 @@ impl Lowering<'_> {
                 let args = vec![self.compute(Register::INTEGER, Op::Length, args), self.integer(0)];
                 return Some(self.compute(result, Op::Test(Test::Same), args));
             }
+            "List.largest" => return self.extreme(receiver, args[0], true),
+            "List.smallest" => return self.extreme(receiver, args[0], false),
             "List.at" => return self.item(receiver, args[0], args[1]),
             "List.first" => {
                 let index = self.integer(0);
@@ -150,6 +152,31 @@ impl Lowering<'_> {
 
     fn integer(&mut self, value: u64) -> Operand {
         self.body.add_word(Word(value << 1), Register::INTEGER)
+    }
+
+    /// Picks among the Integers of a list that has just been built, which is then seldom needed.
+    fn extreme(&mut self, ty: u32, mut list: Operand, is_larger: bool) -> Option<Operand> {
+        let &Shape::List(item) = self.types.shape(ty) else { return None };
+        if !matches!(self.types.shape(item), Shape::Integer) || self.types[item].compare.is_some() {
+            return None;
+        }
+        // Only moves of the list itself may have come since, so its parts are as they were.
+        let mut earlier = self.body.blocks[self.current as usize].instrs.iter().rev();
+        let parts = loop {
+            let instr = earlier.next().filter(|it| it.into.is_some() && it.into == list.reg())?;
+            match instr.op {
+                Op::Move => list = instr.args[0],
+                Op::BuildList { .. } => break instr.args.clone(),
+                _ => return None,
+            }
+        };
+        let callee = self.linker.routine(Routine::Extreme { is_larger }, vec![item; 2], Some(item));
+        let pick = Op::Fast(if is_larger { Fast::Larger } else { Fast::Smaller }, callee);
+        let register = Register::of(self.types, item);
+        let best = parts
+            .into_iter()
+            .reduce(|best, it| self.compute(register, pick.clone(), vec![best, it]))?;
+        Some(self.compute(register.optional(), Op::Move, vec![best]))
     }
 
     /// The item at an index, or `nothing`.

@@ -85,6 +85,8 @@ pub enum Routine {
     Arithmetic(Operator),
     /// (left, right): the index of their `Ordering`.
     Compare,
+    /// (left, right): the larger or the smaller of two Integers.
+    Extreme { is_larger: bool },
     /// (parts...)
     Join,
     /// A `Join` that consumes its first part, a Text.

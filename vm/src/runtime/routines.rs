@@ -128,6 +128,14 @@ fn routine_entry(routine: Routine, function: &Function, types: &Types) -> Entry 
                 operations::compare(machine, function.parameters[0], arguments[0], arguments[1]);
             ordering.map(|ordering| Word::small(ordering as i64 + 1))
         }),
+        Routine::Extreme { .. } => entry!(|_machine, function, arguments| {
+            let Kind::Routine(Routine::Extreme { is_larger }) = function.kind else {
+                unreachable!()
+            };
+            let [left, right] = [0, 1].map(|at| Ref::new(arguments[at], false));
+            let is_left = (*left.integer() >= *right.integer()) == is_larger;
+            Ok(if is_left { left } else { right }.owned().into_word())
+        }),
         Routine::Join if are_scalars() => {
             entry!(|machine, _, parts| {
                 let joined = operations::join_scalars(parts, false);
