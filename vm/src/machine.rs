@@ -424,6 +424,7 @@ fn first_slots(engine: &Engine, uses_machine_code: bool) -> Slots {
     let unit = &engine.unit;
     let slots = Slots::new(unit.plan);
     slots.set(slots::HEAP, Heap::current() as u64);
+    slots.set(slots::BEAT, Word::small(1).0);
     for (helper, address) in Helper::addresses() {
         slots.set(helper.slot(), address as u64);
     }
@@ -449,7 +450,7 @@ impl Drop for Machine {
         let unit = &self.engine.unit;
         let is_counted =
             unit.constants.iter().map(|(_, is_raw)| !is_raw).chain(std::iter::repeat(true));
-        for (slot, _) in (unit.plan.constants..unit.plan.end).zip(is_counted).filter(|it| it.1) {
+        for (slot, _) in (unit.plan.constants..unit.plan.stamps).zip(is_counted).filter(|it| it.1) {
             // SAFETY: the machine owns its constants and literals.
             unsafe { Word(self.slots.get(slot)).release() };
         }

@@ -42,7 +42,7 @@ pub struct Function {
     pub kind: Kind,
     /// Which arguments a call consumes; it borrows the others.
     pub consumes: Vec<bool>,
-    /// Whether it can reach no effect and start no task. Only known in a program that has tasks.
+    /// Whether it can reach no effect and never waits. Only known in a program that has tasks.
     pub is_pure: bool,
     /// Whether optimised code returns its record as fields. Rust never calls such a function.
     pub returns_fields: bool,

@@ -75,7 +75,7 @@ impl Loaded {
     /// Verifies a bytecode file. A refusal names the place and the way out.
     pub fn from_json(json: &[u8]) -> Result<Loaded, String> {
         let Verified { program, bodies, literals, constants, has_tasks } = bytecode::verify(json)?;
-        let plan = Plan::new(bodies.len() as usize, constants.len(), literals.len());
+        let plan = Plan::new(bodies.len() as usize, constants.len(), literals.len(), has_tasks);
         let literals: List = literals.into_iter().collect();
         let unit = Unit {
             literals: Flat::of(literals.items()).expect("none is a resource"),

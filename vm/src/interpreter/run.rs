@@ -143,7 +143,7 @@ pub unsafe fn run<const PROFILES: bool>(
                     }
                     value => value,
                 },
-                Kind::ReadResult => Word(machine.slots.get(step.detail as usize)),
+                Kind::ReadSlot => Word(machine.slots.get(step.detail as usize)),
                 Kind::WriteResult => {
                     machine.slots.set(step.detail as usize, left().0);
                     continue;

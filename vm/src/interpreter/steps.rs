@@ -6,7 +6,7 @@ use std::cell::Cell;
 use crate::bytecode::{FunctionId, Program};
 use crate::engine::Prepared;
 use crate::ir::{Constant, Fast, Instr, Op, Operand, Order, Test};
-use crate::runtime::slots::{Plan, RESULTS, Slots};
+use crate::runtime::slots::{BEAT, Plan, RESULTS, Slots};
 use crate::value::Word;
 
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub enum Kind {
     Unpack,
     Constant,
     WriteResult,
-    ReadResult,
+    ReadSlot,
     CallCode,
     CallPrimitive,
     Enter,
@@ -165,7 +165,9 @@ fn classify(op: &Op, program: &Program, plan: Plan) -> (Kind, u32) {
         Op::Step(by) => return (Kind::Step, by as u32),
         Op::Constant(_, index) => return (Kind::Constant, plan.constants as u32 + index),
         Op::WriteResult(slot) => return (Kind::WriteResult, RESULTS as u32 + u32::from(slot)),
-        Op::ReadResult(slot) => return (Kind::ReadResult, RESULTS as u32 + u32::from(slot)),
+        Op::ReadResult(slot) => return (Kind::ReadSlot, RESULTS as u32 + u32::from(slot)),
+        Op::Beat => return (Kind::ReadSlot, BEAT as u32),
+        Op::Stamp(task) => return (Kind::ReadSlot, plan.stamp(task) as u32),
         Op::Move => Kind::Move,
         Op::Update(..) => Kind::Update,
         Op::Build(_) => Kind::Build,

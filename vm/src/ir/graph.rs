@@ -67,11 +67,12 @@ impl Body {
         }
     }
 
-    pub fn reached_from(&self, start: usize) -> Vec<bool> {
+    /// The blocks that can be reached by entering only open ones.
+    pub fn reached_from(&self, start: usize, is_open: impl Fn(&Block) -> bool) -> Vec<bool> {
         let mut is_reached = vec![false; self.blocks.len()];
         let mut pending = vec![start];
         while let Some(block) = pending.pop() {
-            if !std::mem::replace(&mut is_reached[block], true) {
+            if is_open(&self.blocks[block]) && !std::mem::replace(&mut is_reached[block], true) {
                 pending.extend(self.blocks[block].targets.iter().map(|&target| target as usize));
             }
         }

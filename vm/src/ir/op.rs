@@ -20,6 +20,9 @@ pub enum Op {
     ReadOrigin(u8),
     /// (mask)
     WriteOrigin(u8),
+    /// The machine's beat, which another thread moves on, and the stamp of that task.
+    Beat,
+    Stamp(FunctionId),
     /// (arguments...): the result, or `FAILED` when the function can fail.
     Call(FunctionId),
     /// A `Call` of a primitive whose common case machine code does inline.

@@ -11,6 +11,7 @@ use super::{Job, TRUSTED};
 use crate::interpreter::Exit;
 use crate::ir::{self, Body, Class, Constant, Instr, LiveSet, Liveness, Op, Operand, Reg};
 use crate::machine::Machine;
+use crate::passes::purity::asks_appetite;
 use crate::runtime::slots::{self, REGISTER_ARGUMENTS};
 use crate::value::Word;
 
@@ -62,11 +63,15 @@ impl<'a, 'b> Translator<'a, 'b> {
         let first = std::iter::once(0).chain(loops).nth(self.job.entry).expect("the loop exists");
         self.position = starts[first];
         self.enter(first, liveness.0[first].iter().map(|entry| entry.0).collect());
-        let is_reached = body.reached_from(first);
+        let is_reached = body.reached_from(first, |_| true);
+        let is_usual = body.reached_from(first, |block| !asks_appetite(self.job.program, block));
         let mut live = LiveSet::new(body);
         for (index, block) in body.blocks.iter().enumerate().filter(|it| is_reached[it.0]) {
             let own = self.block(index as u32);
             self.builder.switch_to_block(own);
+            if !is_usual[index] {
+                self.builder.set_cold_block(own);
+            }
             if !is_head[index] {
                 self.builder.seal_block(own);
             }
@@ -147,6 +152,16 @@ impl<'a, 'b> Translator<'a, 'b> {
                 return self.set_slot(slots::RESULTS + usize::from(slot), field);
             }
             Op::ReadResult(slot) => self.slot(slots::RESULTS + usize::from(slot)),
+            Op::Beat => {
+                let address = self.ins().get_pinned_reg(I64);
+                let address = self.ins().iadd_imm_s(address, 8 * slots::BEAT as i64);
+                let beat = self.ins().atomic_load(I64, TRUSTED, address);
+                return self.set_result(beat);
+            }
+            Op::Stamp(task) => {
+                let stamp = self.slot(self.job.plan.stamp(task));
+                return self.set_result(stamp);
+            }
             Op::Catch => self.slot(slots::FAILURE),
             Op::Build(cell) => self.build(cell, &instr.args),
             Op::BuildList { is_raw, .. } => self.build_list(is_raw, &instr.args),

@@ -7,12 +7,20 @@ use super::{Answer, Call, Group, clock};
 use crate::bytecode::{FunctionId, Shape};
 use crate::effects::{tasks, waits};
 use crate::machine::{Machine, Origins, Outcome, Stop};
-use crate::value::{Crash, Items, List, Ref, Value};
+use crate::runtime::parallel::{self, pacing, pacing::Progress};
+use crate::runtime::slots;
+use crate::value::{Crash, Items, List, Ref, Value, Word};
 
 pub static GROUP: Group = primitives! {
     "std.runtime.";
+    layout "Chunk" is "Open(List<O>) | Decided(List<O>)";
     "reject" "(Text)" => reject,
     "concurrently" "(fn(S, A) O !, S, List<A>, Duration?) List<O> ! TimedOut" => concurrently,
+    "is_pure" "(fn(S, A) O !) Boolean" => is_pure,
+    "beat" "() Integer" => |call: Call| slot(&call, slots::BEAT),
+    "stamp" "(fn(S, A) O !) Integer" => stamp,
+    "appetite" "(fn(S, A) O !, Boolean, Integer, Integer, Integer) Integer" => appetite,
+    "spread" "(fn(S, List<A>) Chunk !, S, List<A>) Pair<Integer, List<O>>" => spread,
 };
 
 /// No further task starts while this many requests and child processes are under way.
@@ -20,6 +28,39 @@ const THREAD_LIMIT: usize = 256;
 
 fn reject(call: Call, reason: &str) -> Answer<Value> {
     Err(call.machine.stop(Stop::Rejected(reason.to_owned())).into())
+}
+
+fn function_of(task: Ref) -> FunctionId {
+    task.variant() as FunctionId
+}
+
+fn is_pure(call: Call, task: Ref) -> bool {
+    call.program().functions[function_of(task)].is_pure
+}
+
+fn slot(call: &Call, slot: usize) -> i64 {
+    Word(call.machine.slots.get(slot)).as_small()
+}
+
+fn stamp(call: Call, task: Ref) -> i64 {
+    slot(&call, call.machine.engine.unit.plan.stamp(function_of(task)))
+}
+
+fn appetite(call: Call, task: Ref, is_outer: bool, stamp: i64, reported: i64, begun: i64) -> i64 {
+    let progress = Progress { is_outer, stamp, reported, begun };
+    pacing::appetite(call.machine, function_of(task), &progress) as i64
+}
+
+fn spread(call: Call, task: Ref, shared: Ref, rows: Items) -> Outcome<Value> {
+    let types = call.types();
+    let listed = types.shape(call.result()).layouts()[0].fields[1].holds;
+    let &Shape::List(output) = types.shape(listed) else {
+        unreachable!("the signature has a list")
+    };
+    let outputs = List::with_capacity(0, types[output].is_raw);
+    let (done, outputs) =
+        parallel::run_chunks(call.machine, function_of(task), shared, rows, outputs)?;
+    Ok(Value::record([(done as i64).into(), outputs.into()]))
 }
 
 /// What the tasks of one block share.
@@ -46,7 +87,7 @@ fn concurrently(call: Call, task: Ref, shared: Ref, items: Items, within: Ref) -
     let machine = call.machine;
     let outcomes = std::iter::repeat_n(Value::NOTHING, items.len()).collect();
     let block = Rc::new(Block {
-        task: task.variant() as FunctionId,
+        task: function_of(task),
         shared: shared.owned(),
         origins: Origins::passing(machine.origins.of_argument(1) | machine.origins.of_argument(2)),
         results: RefCell::new(Results { outcomes, way_out: None, origins: 0 }),

@@ -1,17 +1,18 @@
-//! Spreads a `concurrently` query whose task is pure over the cores.
+//! Spreads pure tasks over the cores.
 //!
 //! The query's own thread takes items from the start, and never waits for a copy: a worker helps
 //! once it has copied what it needs, and if that takes too long it has only wasted its own time.
 //!
-//! A task that fails, crashes or leaves is run again by the query's own thread once all earlier
-//! items are done. Being pure, it ends the same way there, and so as in a sequential run.
+//! An item that fails or crashes is run again by the query's own thread once all earlier items are
+//! done. Being pure, it ends the same way there, and so as in a sequential run.
 
 mod job;
+pub mod pacing;
 mod worker;
 
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -19,93 +20,126 @@ use crate::bytecode::FunctionId;
 use crate::engine::Options;
 use crate::machine::{Machine, Outcome};
 use crate::value::{Handle, Items, List, Reader, Ref, Value, Word};
-use job::{Input, Job};
+use job::{Input, Job, MOST_CHUNKS};
+use pacing::{Habit, Ticker, Trial, clock};
 use worker::{Order, Reply, Worker};
-
-/// The least work that is worth waking other threads for.
-const WORTHWHILE: Duration = Duration::from_micros(400);
-
-/// A query of more items runs its first before it judges the rest.
-const FEW_ITEMS: usize = 32;
 
 /// A machine's first worker, and what it has learnt of its tasks.
 #[derive(Default)]
 pub struct Crew {
     worker: Option<Worker>,
+    ticker: Option<Ticker>,
     habits: HashMap<FunctionId, Habit>,
+    /// When a worker last gave results.
+    helped_at: Duration,
+    is_worker: bool,
     /// The job that this machine is working on, and the item.
     current: Option<(Arc<Job>, usize)>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Habit {
-    /// The time that an item took lately.
-    pace: Option<Duration>,
-    /// How many times in a row the workers did not help, and how many queries now do without them.
-    failures: u32,
-    rests: u32,
 }
 
 impl Crew {
     /// Whether the running item's result is no longer wanted.
     pub fn is_overtaken(&self) -> bool {
-        self.current.as_ref().is_some_and(|(job, item)| job.first_bad() < *item)
+        self.current.as_ref().is_some_and(|(job, item)| job.first_bad() <= *item)
+    }
+
+    fn habit(&mut self, task: FunctionId) -> &mut Habit {
+        self.habits.entry(task).or_insert_with(|| Habit::new(true))
     }
 }
 
-/// Whether `run` can take a query with this task and deadline.
+/// Whether the machine never has workers.
+fn is_alone(machine: &Machine) -> bool {
+    let Options { guards, explain, profile, .. } = machine.options;
+    guards || explain || profile || machine.crew.is_worker
+}
+
+fn may_spread(machine: &Machine) -> bool {
+    !is_alone(machine) && machine.crew.current.is_none()
+}
+
+/// Whether `run` can take a block with this task and deadline.
 pub fn accepts(machine: &Machine, task: FunctionId, deadline: Word) -> bool {
     machine.program.functions[task].is_pure && deadline == Word::NOTHING
 }
 
-/// The outcomes of the task for each item, or the one outcome that leaves the query.
+/// The outcomes of the task for each item, or the one outcome that leaves the block.
 pub fn run(
     machine: &mut Machine,
     task: FunctionId,
     shared: Ref<'_>,
     items: Items<'_>,
 ) -> Outcome<Word> {
-    let count = items.len();
-    let mut results =
-        Results { list: std::iter::repeat_n(Value::NOTHING, count).collect(), missing: count };
-    let Options { guards, explain, profile, .. } = machine.options;
-    let mut habit = machine.crew.habits.get(&task).copied().unwrap_or_default();
-    let is_allowed = !(guards || explain || profile) && machine.crew.current.is_none();
-    let mut next_look = if is_allowed && habit.rests == 0 { 0 } else { usize::MAX };
-    habit.rests = habit.rests.saturating_sub(1);
-    let start = Instant::now();
-    for index in 0..count {
-        if index == next_look && count - index > 1 {
-            next_look = 4 * index + 1;
-            let pace = if index == 0 { habit.pace } else { Some(start.elapsed() / index as u32) };
-            let work = pace.map(|pace| pace.mul_f64((count - index) as f64));
-            if work.map_or(count <= FEW_ITEMS, |work| work >= WORTHWHILE) {
-                next_look = usize::MAX;
-                let was_helped = spread(machine, task, shared, items, index, &mut results)?;
-                habit.failures = if was_helped { 0 } else { habit.failures.min(16) + 1 };
-                habit.rests = (1 << habit.failures) / 4;
-            }
-        }
+    let (mut results, began) = (Results::for_items(items), clock());
+    let is_spread =
+        items.len() > 1 && may_spread(machine) && machine.crew.habit(task).is_eager(began);
+    if is_spread {
+        let trial = spread(machine, task, shared, items, &mut results)?;
+        machine.crew.habit(task).learn(&trial);
+    }
+    for (index, item) in items.iter().enumerate() {
         if results.list.items().at(index).word() == Word::NOTHING {
-            let outcome = call(machine, task, shared, items.at(index))?;
-            if outcome.view().variant() != 0 {
-                return Ok(List::of([outcome], false).into_word());
-            }
-            results.keep(index, outcome);
+            results.keep(index, call(machine, task, shared, item)?);
+        }
+        let outcome = results.list.items().at(index);
+        if outcome.variant() != 0 {
+            return Ok(List::of([outcome], false).into_word());
         }
     }
-    habit.pace = start.elapsed().checked_div(count as u32).or(habit.pace);
-    machine.crew.habits.insert(task, habit);
+    if !is_spread {
+        machine.crew.habit(task).observe(clock() - began, items.len());
+    }
     Ok(results.list.into_word())
 }
 
-/// The outcome of each item that has ended normally; else `nothing`.
+/// Runs a task on chunks of a query's rows. Gives how many of the first rows are done, and their
+/// outputs.
+pub fn run_chunks(
+    machine: &mut Machine,
+    task: FunctionId,
+    shared: Ref<'_>,
+    rows: Items<'_>,
+    mut outputs: List,
+) -> Outcome<(usize, List)> {
+    if rows.len() < 2 || !may_spread(machine) || !machine.program.functions[task].is_pure {
+        machine.crew.habit(task).note_single_row();
+        return Ok((0, outputs));
+    }
+    let length = rows.len().div_ceil(MOST_CHUNKS);
+    let chunk = |start| rows.part(start..rows.len().min(start + length)).iter();
+    let chunks: List =
+        (0..rows.len()).step_by(length).map(|it| List::of(chunk(it), rows.is_raw())).collect();
+    let mut results = Results::for_items(chunks.items());
+    let trial = spread(machine, task, shared, chunks.items(), &mut results)?;
+    let (mut done, mut was_spoilt) = (0, false);
+    for outcome in results.list.items().iter() {
+        if outcome.word() == Word::NOTHING {
+            was_spoilt = true;
+            break;
+        }
+        done = rows.len().min(done + length);
+        outcome.field(0).items().iter().for_each(|output| outputs.push(output));
+        if outcome.variant() != 0 {
+            break;
+        }
+    }
+    let trial = Trial { rows: done, outputs: done.max(outputs.len()), was_spoilt, ..trial };
+    machine.crew.habit(task).learn(&trial);
+    Ok((done, outputs))
+}
+
+/// The outcome of each item that has returned one; else `nothing`.
 struct Results {
     list: List,
     missing: usize,
 }
 
 impl Results {
+    fn for_items(items: Items<'_>) -> Results {
+        let list = std::iter::repeat_n(Value::NOTHING, items.len()).collect();
+        Results { list, missing: items.len() }
+    }
+
     fn keep(&mut self, index: usize, outcome: Value) {
         self.list.set(index, outcome);
         self.missing -= 1;
@@ -118,21 +152,21 @@ fn call(machine: &mut Machine, task: FunctionId, shared: Ref<'_>, item: Ref<'_>)
     machine.call_back(task, [shared, item])
 }
 
-/// Fills in results from `start` on, up to the first item that does not end normally. Says whether
-/// a worker gave any.
+/// Fills in results up to the first item that fails or crashes, or to the first that leaves and
+/// with it.
 fn spread(
     machine: &mut Machine,
     task: FunctionId,
     shared: Ref<'_>,
     items: Items<'_>,
-    start: usize,
     results: &mut Results,
-) -> Outcome<bool> {
+) -> Outcome<Trial> {
+    let began = clock();
     let (sender, replies) = channel();
     let shared_word = [shared.word()];
     // SAFETY: the caller keeps the values alive, and the job is closed below, before it returns.
     let input = unsafe { Input::new(Items::new(&shared_word, shared.is_raw()), items) };
-    let job = Arc::new(Job::new(task, input, start..items.len()));
+    let job = Arc::new(Job::new(task, input, items.len()));
     job.admit(machine);
     let (engine, options) = (&machine.engine, machine.options);
     let worker = machine.crew.worker.get_or_insert_with(|| Worker::hire(1, engine, options));
@@ -144,11 +178,13 @@ fn spread(
         let outcomes = unsafe { readers.entry(worker).or_default().finish(&bytes) };
         (first..).zip(outcomes.items().iter()).for_each(|(at, it)| results.keep(at, it.owned()));
     };
+    let (mut own_items, mut own_time) = (0, Duration::ZERO);
     // At the end it takes over the chunks that workers are still copying.
     for chunk in std::iter::from_fn(|| job.next_chunk()).chain(job.chunks()) {
         if job.take(&chunk) {
-            let own = items.part(chunk.clone());
+            let (own, start) = (items.part(chunk.clone()), clock());
             job.work(machine, shared, own, chunk.start, |index, it| results.keep(index, it));
+            (own_items, own_time) = (own_items + own.len(), own_time + (clock() - start));
             replies.try_iter().for_each(|reply| receive(results, reply));
         }
     }
@@ -162,5 +198,13 @@ fn spread(
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }
-    Ok(!readers.is_empty())
+    let rows = items.len() - results.missing;
+    if !readers.is_empty() {
+        machine.crew.helped_at = clock();
+    }
+    let work = match own_items {
+        0 => clock() - began,
+        _ => own_time.mul_f64(rows.max(own_items) as f64 / own_items as f64),
+    };
+    Ok(Trial { began, work, rows, outputs: rows, was_spoilt: false })
 }

@@ -14,13 +14,16 @@ pub const HEAP: usize = 2;
 pub const FAILURE: usize = 3;
 /// The function being called through its entry, or the `Exit` being taken.
 pub const NOTE: usize = 4;
+/// What the loops of pure concurrent queries watch: see `parallel::pacing`.
+pub const BEAT: usize = 5;
 /// The address of each `Helper`.
-pub const HELPERS: usize = 5;
+pub const HELPERS: usize = 6;
 /// The fields of a record that is returned without its cell.
-pub const RESULTS: usize = 16;
+pub const RESULTS: usize = 17;
 /// Registers on their way between the engines, and the arguments after `REGISTER_ARGUMENTS`.
 pub const SPILL: usize = RESULTS + MOST_RESULTS;
-/// The entry of each function. The constants follow, and then the literals.
+/// The entry of each function. The constants follow, then the literals, and in a program with tasks
+/// a stamp for each function.
 pub const ENTRIES: usize = SPILL + MOST_REGISTERS;
 
 /// A function with more stays in the interpreter.
@@ -37,17 +40,24 @@ pub const UNDER_WAY: Word = Word::STOPPED;
 pub struct Plan {
     pub constants: usize,
     pub literals: usize,
+    pub stamps: usize,
     pub end: usize,
 }
 
 impl Plan {
-    pub fn new(functions: usize, constants: usize, literals: usize) -> Plan {
+    pub fn new(functions: usize, constants: usize, literals: usize, has_tasks: bool) -> Plan {
         let start = ENTRIES + functions;
-        Plan { constants: start, literals: start + constants, end: start + constants + literals }
+        let stamps = start + constants + literals;
+        let end = stamps + if has_tasks { functions } else { 0 };
+        Plan { constants: start, literals: start + constants, stamps, end }
+    }
+
+    pub fn stamp(self, task: u32) -> usize {
+        self.stamps + task as usize
     }
 }
 
-/// Only `LIMIT` is ever written by another thread.
+/// Only `LIMIT` and `BEAT` are ever written by another thread.
 #[derive(Clone)]
 pub struct Slots(Arc<[AtomicU64]>);
 

@@ -9,7 +9,7 @@ use crate::bytecode::FunctionId;
 use crate::machine::{Abort, Interrupt, Machine};
 use crate::value::{Items, Ref, Value};
 
-const MOST_CHUNKS: usize = 256;
+pub const MOST_CHUNKS: usize = 256;
 
 /// Values of the query's own thread, for workers to copy.
 pub struct Input {
@@ -36,27 +36,27 @@ impl Input {
 pub struct Job {
     task: FunctionId,
     input: RwLock<Option<Input>>,
-    indices: Range<usize>,
+    count: usize,
     chunk_length: usize,
     /// The number of the first chunk that no thread has set out to take.
     next: AtomicUsize,
     is_taken: [AtomicBool; MOST_CHUNKS],
-    /// The first item that is known not to end normally; else the end.
+    /// The first item whose outcome is not wanted from the job; else the end.
     first_bad: AtomicUsize,
     machines: Mutex<Vec<Interrupt>>,
 }
 
 impl Job {
-    pub fn new(task: FunctionId, input: Input, indices: Range<usize>) -> Job {
+    pub fn new(task: FunctionId, input: Input, count: usize) -> Job {
         Job {
             task,
             input: RwLock::new(Some(input)),
-            chunk_length: indices.len().div_ceil(MOST_CHUNKS),
+            chunk_length: count.div_ceil(MOST_CHUNKS),
             next: AtomicUsize::new(0),
             is_taken: [const { AtomicBool::new(false) }; _],
-            first_bad: AtomicUsize::new(indices.end),
+            first_bad: AtomicUsize::new(count),
             machines: Mutex::default(),
-            indices,
+            count,
         }
     }
 
@@ -81,8 +81,8 @@ impl Job {
 
     /// The items of the chunk of that number, if they are wanted.
     fn chunk(&self, number: usize) -> Option<Range<usize>> {
-        let start = self.indices.start + number * self.chunk_length;
-        (start < self.first_bad()).then(|| start..self.indices.end.min(start + self.chunk_length))
+        let start = number * self.chunk_length;
+        (start < self.first_bad()).then(|| start..self.count.min(start + self.chunk_length))
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = Range<usize>> {
@@ -98,7 +98,7 @@ impl Job {
     }
 
     fn mark_of(&self, chunk: &Range<usize>) -> &AtomicBool {
-        &self.is_taken[(chunk.start - self.indices.start) / self.chunk_length]
+        &self.is_taken[chunk.start / self.chunk_length]
     }
 
     pub fn is_open(&self, chunk: &Range<usize>) -> bool {
@@ -110,7 +110,7 @@ impl Job {
         !self.mark_of(chunk).swap(true, SeqCst)
     }
 
-    /// Runs the items from that index on while they are wanted, and passes on each normal outcome.
+    /// Runs the items from that index on while they are wanted, and passes on each outcome.
     pub fn work(
         self: &Arc<Job>,
         machine: &mut Machine,
@@ -123,11 +123,13 @@ impl Job {
         for (index, item) in (first..).zip(items.iter()).take_while(|it| it.0 < self.first_bad()) {
             machine.crew.current.iter_mut().for_each(|current| current.1 = index);
             match call(machine, self.task, shared, item) {
-                Ok(outcome) if outcome.view().variant() == 0 => {
+                Ok(outcome) => {
+                    if outcome.view().variant() != 0 {
+                        self.give_up_from(index + 1);
+                    }
                     keep(index, outcome);
                     continue;
                 }
-                Ok(_) => {}
                 Err(Abort::Failed) => machine.drop_failure(),
                 Err(Abort::Stopped) => _ = machine.take_stop(),
             }

@@ -21,7 +21,7 @@ const SLICED_BYTES: usize = 32 << 20;
 /// Copying results may take as long as computing them, and this much more.
 const GRACE: Duration = Duration::from_micros(200);
 
-static CORES: LazyLock<usize> =
+pub static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 #[derive(Clone)]
@@ -59,6 +59,7 @@ impl Worker {
 }
 
 fn serve(number: usize, mut machine: Machine, orders: &Receiver<Order>) {
+    machine.crew.is_worker = true;
     let mut juniors = None;
     for order in orders.iter().filter(|order| order.job.has_next_chunk()) {
         let hire = |number| Worker::hire(number, &machine.engine, machine.options);
