@@ -1,8 +1,13 @@
 //! The `renyi` binary: it starts `compiler/main.ry`, which the build script has turned into
 //! machine code.
 
+// Rust's own start reads `/proc/self/maps` to guard a stack that no program runs on, which takes a
+// tenth of a short run.
+#![no_main]
+
 use renyi_vm::effects::{self, Ending, Request};
 use renyi_vm::machine::{Loaded, on_large_stack};
+use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
 
 /// The exit status for a fault of ours, as in `sysexits.h`.
@@ -25,18 +30,23 @@ struct Image([u8; image!().len()]);
 #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".text.toolchain"))]
 static TOOLCHAIN: Image = Image(*image!());
 
-fn main() {
+#[unsafe(no_mangle)]
+extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
+    effects::settle_streams();
     std::panic::set_hook(Box::new(|panic| our_fault(&panic.to_string())));
     renyi_vm::primitives::host::embed(include!(concat!(env!("OUT_DIR"), "/bundle.rs")));
     renyi_vm::cache::identify(env!("RENYI_BUILD"));
-    let arguments = std::env::args_os().skip(1).map(|word| word.into_string());
-    let arguments = arguments
-        .collect::<Result<_, _>>()
-        .unwrap_or_else(|word| end(&format!("the argument {word:?} is not UTF-8"), 1));
+    // SAFETY: the C library passes that many texts.
+    let words = (1..count as usize).map(|index| unsafe { CStr::from_ptr(*words.add(index)) });
+    let arguments = words.map(|word| match word.to_str() {
+        Ok(text) => text.to_owned(),
+        Err(_) => end(&format!("the argument {word:?} is not UTF-8"), 1),
+    });
+    let request = Request { arguments: arguments.collect(), is_last: true, ..Request::default() };
     on_large_stack(|| {
         // SAFETY: the build script wrote the image with this very VM.
         let toolchain = unsafe { Loaded::in_place(&TOOLCHAIN.0) };
-        let report = effects::run(&toolchain, &Request { arguments, ..Request::default() });
+        let report = effects::run(&toolchain, &request);
         match report.ending {
             Ending::Finished => exit(0),
             Ending::Exited { code } => exit(code.into()),

@@ -277,6 +277,17 @@ fn a_closed_pipe_ends_quietly_and_a_full_disk_does_not() {
 }
 
 #[test]
+fn no_file_takes_the_place_of_a_closed_standard_stream() {
+    let body = r#"let listing be filesystem.list(Path("/proc/self/fd")) otherwise crash with "none"
+console.print_error("{listing.length()}")"#;
+    let folder =
+        program("std.console; std.filesystem exposing Path", "needs console, filesystem", body);
+    let open = shell(&folder, "$0 run --no-cache main.ry").exits(0);
+    let closed = shell(&folder, "$0 run --no-cache main.ry <&- >&-").exits(0);
+    assert_eq!(closed.stderr, open.stderr);
+}
+
+#[test]
 fn python_calls_fail_clearly_and_the_worker_starts_again() {
     let body = r#"for each kind in ["record", "set", "text", "exit", "stall", "record"]
   match bridge.within_limit(kind)

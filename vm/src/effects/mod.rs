@@ -28,7 +28,7 @@ pub use grant::narrows;
 pub use narration::{narrate_call, narrate_return};
 pub use request::{Caller, Dependency, Ending, Provenance, Report, Request};
 pub use run::run;
-pub use streams::flush;
+pub use streams::{flush, settle_streams};
 pub use tasks::waits::{self, interrupted};
 
 pub use crate::primitives::foreign::call_foreign;

@@ -40,6 +40,8 @@ pub struct Request {
     pub time_limit_ms: Option<u64>,
     pub interpret: bool,
     pub profile: bool,
+    /// The process ends after this run, and so frees what the machine holds.
+    pub is_last: bool,
     /// Once this is set, a server ends the run between requests and leaves its socket and its
     /// clients to the next run that serves the same address.
     #[serde(skip)]

@@ -44,7 +44,11 @@ pub fn run(loaded: &Loaded, request: &Request) -> Report {
     on_large_stack(|| {
         let mut machine = Machine::new(loaded, options);
         machine.effects = effects;
-        report(&mut machine, entry, &needs, request)
+        let report = report(&mut machine, entry, &needs, request);
+        if request.is_last && !machine.checks_leaks() {
+            std::mem::forget(machine);
+        }
+        report
     })
 }
 

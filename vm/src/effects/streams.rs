@@ -2,7 +2,10 @@
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::AsRawFd;
 use std::sync::Mutex;
+
+use rustix::fs::{Mode, OFlags};
 
 use super::tasks::waits;
 use crate::machine::{Machine, Outcome, Stop};
@@ -34,6 +37,15 @@ impl Streams {
     pub fn into_captured(self) -> [String; 2] {
         [self.output, self.errors].map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
+}
+
+/// For the start of a process: a closed pipe is to give an error, and no file that is opened later
+/// may take the number of a closed standard stream.
+pub fn settle_streams() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    let null = || rustix::fs::open("/dev/null", OFlags::RDWR, Mode::empty()).ok();
+    std::iter::from_fn(null).take_while(|it| it.as_raw_fd() <= 2).for_each(std::mem::forget);
 }
 
 thread_local! {

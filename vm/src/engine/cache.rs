@@ -1,7 +1,7 @@
 //! Images on disk, by key. An entry is used only when this very build wrote it, for this user, and
 //! it is whole; anything else, and any error, is a miss.
 //!
-//! An entry is the image, its [`Label`], the label's length and a checksum.
+//! An entry is the image, its [`Label`], the image's length and a checksum.
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::BuildHasher;
@@ -42,17 +42,23 @@ pub struct Label<'a> {
 
 impl Label<'_> {
     fn is_current(&self) -> bool {
-        let mut found = [0; 16 << 10];
+        let mut buffer = [0; 16 << 10];
         self.sources.iter().all(|&(path, content)| match (File::open(path), content) {
-            (Ok(mut file), Some(content)) => {
-                content.chunks(found.len()).all(|chunk| {
-                    let found = &mut found[..chunk.len()];
-                    file.read_exact(found).is_ok() && found == chunk
-                }) && file.read(&mut found).is_ok_and(|more| more == 0)
-            }
+            (Ok(file), Some(content)) => holds(file, content, &mut buffer).unwrap_or(false),
             (Err(error), None) => error.kind() == ErrorKind::NotFound,
             _ => false,
         })
+    }
+}
+
+fn holds(mut file: File, mut content: &[u8], buffer: &mut [u8]) -> Option<bool> {
+    loop {
+        let length = file.read(buffer).ok()?;
+        content = content.strip_prefix(&buffer[..length])?;
+        // A read of a regular file stops short only at its end.
+        if length < buffer.len() {
+            return Some(content.is_empty());
+        }
     }
 }
 
@@ -73,9 +79,11 @@ fn path(key: &str) -> Option<PathBuf> {
 }
 
 /// Guards against damage, and against an entry under another's name; not against forgery, which
-/// the file's owner and mode rule out.
-fn checksum(path: &Path, content: &[u8]) -> [u8; 8] {
-    foldhash::quality::FixedState::default().hash_one((path.file_name(), content)).to_le_bytes()
+/// the file's owner and mode rule out. A damaged copy of a source differs from its file anyway.
+fn checksum(path: &Path, image: &[u8], label: &Label) -> [u8; 8] {
+    let sources = Vec::from_iter(label.sources.iter().map(|it| (it.0, it.1.map(<[u8]>::len))));
+    let covered = (path.file_name(), image, label.note, sources);
+    foldhash::quality::FixedState::default().hash_one(covered).to_le_bytes()
 }
 
 /// The program under a key and its label, while its sources are unchanged.
@@ -86,22 +94,24 @@ pub fn open(key: &str) -> Option<(Loaded, Label<'static>)> {
     // SAFETY: the call has no conditions.
     let is_private = metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0;
     let mut options = MmapOptions::new();
-    options.len(is_private.then_some(metadata.len() as usize)?);
+    options.len(is_private.then_some(metadata.len() as usize)?).populate();
     // SAFETY: only this user can write the file, and an entry is replaced, never rewritten. Where
     // a file system forbids running its files, the entry is copied.
     let memory =
         unsafe { options.map_exec(&file).or_else(|_| jit::executable(0, &options.map(&file)?)) };
     let memory = Box::leak(Box::new(memory.ok()?));
-    let (content, _) =
-        memory.split_last_chunk().filter(|(rest, sum)| **sum == checksum(&path, rest))?;
-    let (content, label_length) = content.split_last_chunk()?;
-    let image_length = content.len() - u64::from_le_bytes(*label_length) as usize;
-    let label = postcard::from_bytes(&content[image_length..]).ok().filter(Label::is_current)?;
+    let (content, sum) = memory.split_last_chunk()?;
+    let (content, image_length) = content.split_last_chunk()?;
+    let (image, label) = content.split_at_checked(u64::from_le_bytes(*image_length) as usize)?;
+    let label: Label = postcard::from_bytes(label).ok()?;
+    if *sum != checksum(&path, image, &label) || !label.is_current() {
+        return None;
+    }
     if metadata.modified().ok()?.elapsed().is_ok_and(|age| age > USE_PRECISION) {
         _ = file.set_modified(SystemTime::now());
     }
     // SAFETY: the entry's name and checksum show that this build wrote it.
-    let loaded = unsafe { Loaded::in_place(&content[..image_length]) };
+    let loaded = unsafe { Loaded::in_place(image) };
     // Like the image, what is decoded from it is left for the system to free.
     std::mem::forget(loaded.clone());
     Some((loaded, label))
@@ -121,10 +131,9 @@ fn write(draft: &Path, path: &Path, label: &Label, loaded: &Loaded) -> std::io::
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(draft)?;
     let image = loaded.to_image();
-    let image_length = image.len();
+    let trailer = [(image.len() as u64).to_le_bytes(), checksum(path, &image, label)];
     let mut content = postcard::to_extend(label, image).expect("a label is plain data");
-    content.extend(((content.len() - image_length) as u64).to_le_bytes());
-    content.extend(checksum(path, &content));
+    content.extend(trailer.as_flattened());
     file.write_all(&content)?;
     fs::rename(draft, path)?;
     // A look at every entry costs far more than a small one's store.

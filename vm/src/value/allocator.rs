@@ -14,8 +14,8 @@ use super::out_of_memory;
 
 const HUGE_PAGE: usize = 2 << 20;
 const BLOCK_BYTES: usize = 2 * HUGE_PAGE;
-/// Anything larger is worth giving back.
-const LARGEST: usize = 256 << 10;
+/// Anything larger is worth giving back. Compiling a regex takes a table of 320 kB.
+const LARGEST: usize = 384 << 10;
 
 /// Large enough to hold an aligned block. The rest is never touched.
 struct Reserve(UnsafeCell<[u8; BLOCK_BYTES + HUGE_PAGE]>);
