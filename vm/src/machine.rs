@@ -12,7 +12,7 @@ pub use crate::engine::{Loaded, Options};
 use crate::interpreter::{self, Code, Profile};
 use crate::primitives::{Entry, Memo};
 use crate::runtime::helpers::Helper;
-use crate::runtime::parallel::Crew;
+use crate::runtime::parallel::{Crew, lent_constant};
 use crate::runtime::slots::{self, Slots};
 pub use crate::runtime::stack::on_large_stack;
 use crate::runtime::{routines, stack};
@@ -300,7 +300,7 @@ impl Machine {
             slots::UNDER_WAY => return Err(unbuilt(self, ": it needs itself")),
             value => return Ok(value),
         }
-        let stored = self.engine.stored_constant(index);
+        let stored = self.engine.stored_constant(index).or_else(|| lent_constant(self, index));
         let outcome = stored.map_or_else(|| self.call_as_declared(function, &[]), Ok);
         self.slots.set(slot, outcome.unwrap_or(slots::UNSET).0);
         if outcome == Err(Abort::Failed) {
@@ -308,6 +308,13 @@ impl Machine {
             return Err(unbuilt(self, ""));
         }
         outcome
+    }
+
+    /// Each constant's value, if it has been computed; borrowed from the machine.
+    pub(crate) fn constants(&self) -> impl Iterator<Item = Option<Word>> {
+        let plan = self.engine.unit.plan;
+        let words = (plan.constants..plan.literals).map(|slot| Word(self.slots.get(slot)));
+        words.map(|word| Some(word).filter(|it| ![slots::UNSET, slots::UNDER_WAY].contains(it)))
     }
 
     pub fn crash(&mut self, message: impl Into<String>) -> Abort {

@@ -7,7 +7,7 @@ use super::{Answer, Call, Group, clock};
 use crate::bytecode::{FunctionId, Shape};
 use crate::effects::{tasks, waits};
 use crate::machine::{Machine, Origins, Outcome, Stop};
-use crate::runtime::parallel::{self, pacing, pacing::Progress};
+use crate::runtime::parallel::{self, DECIDED, ENDED, pacing, pacing::Progress};
 use crate::runtime::slots;
 use crate::value::{Crash, Items, List, Ref, Value, Word};
 
@@ -74,6 +74,8 @@ struct Block {
 struct Results {
     /// In source order.
     outcomes: List,
+    /// Whether a task has decided its query, so that no further one starts.
+    is_decided: bool,
     /// The outcome of a task that left the block, and its origins. The others hold their own.
     way_out: Option<Value>,
     origins: u64,
@@ -85,12 +87,12 @@ fn concurrently(call: Call, task: Ref, shared: Ref, items: Items, within: Ref) -
         return Err(Crash("the outcome of a task must be a sum type").into());
     }
     let machine = call.machine;
-    let outcomes = std::iter::repeat_n(Value::NOTHING, items.len()).collect();
+    let outcomes = List::new();
     let block = Rc::new(Block {
         task: function_of(task),
         shared: shared.owned(),
         origins: Origins::passing(machine.origins.of_argument(1) | machine.origins.of_argument(2)),
-        results: RefCell::new(Results { outcomes, way_out: None, origins: 0 }),
+        results: RefCell::new(Results { outcomes, is_decided: false, way_out: None, origins: 0 }),
     });
     let limit_origins = machine.origins.of_argument(3);
     let work = |machine: &mut Machine| run_all(machine, &block, items);
@@ -114,15 +116,19 @@ fn concurrently(call: Call, task: Ref, shared: Ref, items: Items, within: Ref) -
 fn run_all(machine: &mut Machine, block: &Rc<Block>, items: Items) -> Outcome<()> {
     tasks::Group::scope(machine, |machine, group| {
         let mut next = 0;
-        while block.results.borrow().way_out.is_none() && !(next == items.len() && group.is_empty())
-        {
+        while block.results.borrow().way_out.is_none() {
+            let are_all_started = next == items.len() || block.results.borrow().is_decided;
+            if are_all_started && group.is_empty() {
+                break;
+            }
             let is_busy = machine.effects.tasks.threads >= THREAD_LIMIT && !group.is_empty();
-            if next == items.len() || is_busy || !group.has_room(machine) {
+            if are_all_started || is_busy || !group.has_room(machine) {
                 group.advance(machine, waits::Until::Woken)?;
                 continue;
             }
             let (block, item, index) = (block.clone(), items.at(next).owned(), next);
             next += 1;
+            block.results.borrow_mut().outcomes.push(Value::NOTHING);
             group.start(machine, move |machine| block.run(machine, index, item))?;
         }
         Ok(())
@@ -136,8 +142,9 @@ impl Block {
         let outcome = machine.call_back(self.task, [self.shared.view(), item.view()])?;
         waits::interrupted(machine)?;
         let mut results = self.results.borrow_mut();
+        results.is_decided |= outcome.view().variant() == DECIDED;
         match outcome.view().variant() {
-            0 => results.outcomes.set(index, outcome),
+            ENDED | DECIDED => results.outcomes.set(index, outcome),
             _ => (results.way_out, results.origins) = (Some(outcome), machine.origins.result),
         }
         Ok(())

@@ -11,7 +11,8 @@ pub mod pacing;
 mod worker;
 
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{RecvTimeoutError, TryRecvError, channel};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -22,7 +23,15 @@ use crate::machine::{Machine, Outcome};
 use crate::value::{Handle, Items, List, Reader, Ref, Value, Word};
 use job::{Input, Job, MOST_CHUNKS};
 use pacing::{Habit, Ticker, Trial, clock};
+pub use worker::lent_constant;
 use worker::{Order, Reply, Worker};
+
+/// The variants of a task's outcome that hold its result. After the second, no task is started.
+pub const ENDED: usize = 0;
+pub const DECIDED: usize = 4;
+
+/// A batch ends once the workers' results take this much, since a fold may keep none of them.
+const REPLY_BYTES: usize = 16 << 20;
 
 /// A machine's first worker, and what it has learnt of its tasks.
 #[derive(Default)]
@@ -74,7 +83,7 @@ pub fn run(
     let is_spread =
         items.len() > 1 && may_spread(machine) && machine.crew.habit(task).is_eager(began);
     if is_spread {
-        let trial = spread(machine, task, shared, items, &mut results)?;
+        let trial = spread(machine, task, shared, items, usize::MAX, &mut results)?;
         machine.crew.habit(task).learn(&trial);
     }
     for (index, item) in items.iter().enumerate() {
@@ -82,8 +91,13 @@ pub fn run(
             results.keep(index, call(machine, task, shared, item)?);
         }
         let outcome = results.list.items().at(index);
-        if outcome.variant() != 0 {
-            return Ok(List::of([outcome], false).into_word());
+        match outcome.variant() {
+            ENDED => {}
+            DECIDED => {
+                let reached = results.list.items().part(0..index + 1);
+                return Ok(List::of(reached.iter(), false).into_word());
+            }
+            _ => return Ok(List::of([outcome], false).into_word()),
         }
     }
     if !is_spread {
@@ -110,16 +124,16 @@ pub fn run_chunks(
     let chunks: List =
         (0..rows.len()).step_by(length).map(|it| List::of(chunk(it), rows.is_raw())).collect();
     let mut results = Results::for_items(chunks.items());
-    let trial = spread(machine, task, shared, chunks.items(), &mut results)?;
+    let trial = spread(machine, task, shared, chunks.items(), REPLY_BYTES, &mut results)?;
     let (mut done, mut was_spoilt) = (0, false);
     for outcome in results.list.items().iter() {
         if outcome.word() == Word::NOTHING {
-            was_spoilt = true;
+            was_spoilt = !trial.is_full;
             break;
         }
         done = rows.len().min(done + length);
         outcome.field(0).items().iter().for_each(|output| outputs.push(output));
-        if outcome.variant() != 0 {
+        if outcome.variant() != ENDED {
             break;
         }
     }
@@ -131,18 +145,20 @@ pub fn run_chunks(
 /// The outcome of each item that has returned one; else `nothing`.
 struct Results {
     list: List,
-    missing: usize,
+    /// How many of the first items have one.
+    whole: usize,
 }
 
 impl Results {
     fn for_items(items: Items<'_>) -> Results {
         let list = std::iter::repeat_n(Value::NOTHING, items.len()).collect();
-        Results { list, missing: items.len() }
+        Results { list, whole: 0 }
     }
 
     fn keep(&mut self, index: usize, outcome: Value) {
         self.list.set(index, outcome);
-        self.missing -= 1;
+        let rest = self.list.items().part(self.whole..self.list.len());
+        self.whole += rest.iter().take_while(|it| it.word() != Word::NOTHING).count();
     }
 }
 
@@ -153,19 +169,20 @@ fn call(machine: &mut Machine, task: FunctionId, shared: Ref<'_>, item: Ref<'_>)
 }
 
 /// Fills in results up to the first item that fails or crashes, or to the first that leaves and
-/// with it.
+/// with it, or until the workers have sent so many bytes.
 fn spread(
     machine: &mut Machine,
     task: FunctionId,
     shared: Ref<'_>,
     items: Items<'_>,
+    most_bytes: usize,
     results: &mut Results,
 ) -> Outcome<Trial> {
     let began = clock();
     let (sender, replies) = channel();
     let shared_word = [shared.word()];
     // SAFETY: the caller keeps the values alive, and the job is closed below, before it returns.
-    let input = unsafe { Input::new(Items::new(&shared_word, shared.is_raw()), items) };
+    let input = unsafe { Input::new(Items::new(&shared_word, shared.is_raw()), items, machine) };
     let job = Arc::new(Job::new(task, input, items.len()));
     job.admit(machine);
     let (engine, options) = (&machine.engine, machine.options);
@@ -173,7 +190,12 @@ fn spread(
     worker.send(Order { job: job.clone(), replies: sender });
 
     let mut readers = HashMap::<usize, Reader>::default();
+    let mut received = 0;
     let mut receive = |results: &mut Results, Reply { worker, first, bytes }| {
+        received += bytes.len();
+        if received >= most_bytes {
+            job.give_up_rest();
+        }
         // SAFETY: a worker has one writer for a job, and its replies arrive in order.
         let outcomes = unsafe { readers.entry(worker).or_default().finish(&bytes) };
         (first..).zip(outcomes.items().iter()).for_each(|(at, it)| results.keep(at, it.owned()));
@@ -185,20 +207,30 @@ fn spread(
             let (own, start) = (items.part(chunk.clone()), clock());
             job.work(machine, shared, own, chunk.start, |index, it| results.keep(index, it));
             (own_items, own_time) = (own_items + own.len(), own_time + (clock() - start));
-            replies.try_iter().for_each(|reply| receive(results, reply));
+            loop {
+                match replies.try_recv() {
+                    Ok(reply) => receive(results, reply),
+                    Err(TryRecvError::Empty) => break,
+                    Err(TryRecvError::Disconnected) => break job.give_up_rest(),
+                }
+            }
         }
     }
-    job.close();
-    while results.missing > 0 {
+    job.is_awaited.store(true, SeqCst);
+    // It does not wait for an item that is no longer wanted.
+    let mut outcome = Ok(());
+    while results.whole < job.first_bad() {
         // A deadline or a cancellation of this very run ends the wait, and the workers' items.
-        machine.check_stack().inspect_err(|_| job.give_up_from(0))?;
+        outcome = machine.check_stack().inspect_err(|_| job.give_up_from(0));
         match replies.recv_timeout(Duration::from_millis(5)) {
             Ok(reply) => receive(results, reply),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }
-    let rows = items.len() - results.missing;
+    job.close();
+    outcome?;
+    let rows = results.whole;
     if !readers.is_empty() {
         machine.crew.helped_at = clock();
     }
@@ -206,5 +238,12 @@ fn spread(
         0 => clock() - began,
         _ => own_time.mul_f64(rows.max(own_items) as f64 / own_items as f64),
     };
-    Ok(Trial { began, work, rows, outputs: rows, was_spoilt: false })
+    Ok(Trial {
+        began,
+        work,
+        rows,
+        outputs: rows,
+        is_full: received >= most_bytes,
+        was_spoilt: false,
+    })
 }

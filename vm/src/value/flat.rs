@@ -7,6 +7,7 @@
 use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use num_bigint::BigInt;
@@ -37,6 +38,10 @@ const OPERAND: u32 = 16;
 /// A writer pauses after about this many bytes, which stay in the processor's cache.
 const PIECE: usize = 16 << 10;
 
+/// What a word of a large object takes to copy, and what a pointer does.
+const WORD_NANOS: u64 = 4;
+const POINTER_NANOS: u64 = 24;
+
 /// The items of one list, for an image.
 #[derive(Clone)]
 pub struct Flat(Cow<'static, [u8]>);
@@ -45,7 +50,7 @@ impl Flat {
     /// `None` when an item holds a resource.
     pub fn of(items: Items<'_>) -> Option<Flat> {
         let mut bytes = Vec::new();
-        Writer::default().write(items, &mut bytes, |_| true).then(|| Flat(bytes.into()))
+        Writer::default().write(items, &mut bytes, |_, _| true).then(|| Flat(bytes.into()))
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -103,29 +108,49 @@ impl Writer {
         Writer { room_for_slices: Some(room), ..Writer::default() }
     }
 
-    /// Adds a list of the items to `out`. After each piece it asks `goes_on`, which may take the
-    /// bytes so far. When that says no, or at a resource, the writer is of no further use.
+    /// Adds a list of the items to `out`. After each piece, and before a larger object, it asks
+    /// `goes_on`, which may take the bytes so far and is told how long that object will take. When
+    /// that says no, or at a resource, the writer is of no further use.
     pub fn write(
         &mut self,
         items: Items<'_>,
         out: &mut Vec<u8>,
-        mut goes_on: impl FnMut(&mut Vec<u8>) -> bool,
+        mut goes_on: impl FnMut(&mut Vec<u8>, Duration) -> bool,
     ) -> bool {
         self.list(0, items, out);
         let mut pause = out.len() + PIECE;
         while let Some((word, header)) = self.pending.pop() {
             // SAFETY: the items keep all their parts alive.
-            if !self.object(unsafe { Ref::new(word, false) }, header, out) {
-                return false;
-            }
-            if out.len() >= pause {
-                if !goes_on(out) {
+            let value = unsafe { Ref::new(word, false) };
+            let effort = self.effort(value, header);
+            if out.len() >= pause || effort.is_some() {
+                if !goes_on(out, effort.unwrap_or_default()) {
                     return false;
                 }
                 pause = out.len() + PIECE;
             }
+            if !self.object(value, header, out) {
+                return false;
+            }
         }
         true
+    }
+
+    /// About how long writing and reading the object takes, without its parts, if it is large.
+    #[inline(always)]
+    fn effort(&self, value: Ref<'_>, header: Header) -> Option<Duration> {
+        let (words, has_pointers) = match header.tag {
+            layout::TEXT => (value.text().len() / 8, false),
+            layout::BYTES => (value.bytes().len() / 8, false),
+            layout::MAP => (2 * value.entries().len(), true),
+            layout::LIST => {
+                (value.items().len(), value.items().get(0).is_some_and(|it| it.header().is_some()))
+            }
+            _ => return None,
+        };
+        let each = if has_pointers { POINTER_NANOS } else { WORD_NANOS };
+        (8 * words > PIECE && !self.remembered.contains_key(&value.word()))
+            .then(|| Duration::from_nanos(each * words as u64))
     }
 
     /// How many objects it knows by their address.

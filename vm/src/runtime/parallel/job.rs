@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, RwLock};
+use std::time::{Duration, Instant};
 
-use super::call;
+use super::{ENDED, call};
 use crate::bytecode::FunctionId;
 use crate::machine::{Abort, Interrupt, Machine};
-use crate::value::{Items, Ref, Value};
+use crate::value::{Items, Ref, Value, Word};
 
 pub const MOST_CHUNKS: usize = 256;
 
@@ -16,6 +17,8 @@ pub struct Input {
     /// The one value that every task gets.
     pub shared: Items<'static>,
     pub items: Items<'static>,
+    /// Each constant that the thread has computed.
+    pub constants: Vec<Option<Word>>,
 }
 
 // SAFETY: a worker only gives these to a `Writer`, which changes no count. Their own thread goes on
@@ -27,15 +30,20 @@ unsafe impl Sync for Input {}
 impl Input {
     /// # Safety
     /// The values stay alive until their job is closed.
-    pub unsafe fn new(shared: Items<'_>, items: Items<'_>) -> Input {
+    pub unsafe fn new(shared: Items<'_>, items: Items<'_>, machine: &Machine) -> Input {
         let lasting = |it| unsafe { std::mem::transmute::<Items<'_>, Items<'static>>(it) };
-        Input { shared: lasting(shared), items: lasting(items) }
+        Input {
+            shared: lasting(shared),
+            items: lasting(items),
+            constants: machine.constants().collect(),
+        }
     }
 }
 
 pub struct Job {
     task: FunctionId,
     input: RwLock<Option<Input>>,
+    began: Instant,
     count: usize,
     chunk_length: usize,
     /// The number of the first chunk that no thread has set out to take.
@@ -43,6 +51,8 @@ pub struct Job {
     is_taken: [AtomicBool; MOST_CHUNKS],
     /// The first item whose outcome is not wanted from the job; else the end.
     first_bad: AtomicUsize,
+    /// Whether the query's own thread has nothing left to do but wait.
+    pub is_awaited: AtomicBool,
     machines: Mutex<Vec<Interrupt>>,
 }
 
@@ -55,7 +65,9 @@ impl Job {
             next: AtomicUsize::new(0),
             is_taken: [const { AtomicBool::new(false) }; _],
             first_bad: AtomicUsize::new(count),
+            is_awaited: AtomicBool::new(false),
             machines: Mutex::default(),
+            began: Instant::now(),
             count,
         }
     }
@@ -97,6 +109,13 @@ impl Job {
         self.chunk(self.next.load(SeqCst)).is_some()
     }
 
+    /// How long the chunks that are not taken, or one more, would take at the pace so far.
+    pub fn time_left(&self) -> Duration {
+        let open = self.chunks().filter(|chunk| self.is_open(chunk)).count() as u32;
+        let wanted = self.chunks().count() as u32;
+        self.began.elapsed() * open.max(1) / wanted.saturating_sub(open).max(1)
+    }
+
     fn mark_of(&self, chunk: &Range<usize>) -> &AtomicBool {
         &self.is_taken[chunk.start / self.chunk_length]
     }
@@ -124,7 +143,7 @@ impl Job {
             machine.crew.current.iter_mut().for_each(|current| current.1 = index);
             match call(machine, self.task, shared, item) {
                 Ok(outcome) => {
-                    if outcome.view().variant() != 0 {
+                    if outcome.view().variant() != ENDED {
                         self.give_up_from(index + 1);
                     }
                     keep(index, outcome);
@@ -143,5 +162,12 @@ impl Job {
     pub fn give_up_from(&self, index: usize) {
         self.first_bad.fetch_min(index, SeqCst);
         self.machines.lock().expect("no thread panics").iter().for_each(Interrupt::raise);
+    }
+
+    /// The same for the chunks that no thread has set out to take.
+    pub fn give_up_rest(&self) {
+        if let Some(chunk) = self.chunk(self.next.load(SeqCst)) {
+            self.give_up_from(chunk.start);
+        }
     }
 }

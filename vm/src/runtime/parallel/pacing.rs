@@ -60,6 +60,8 @@ pub struct Trial {
     /// The rows that were done, and the larger of that and their outputs.
     pub rows: usize,
     pub outputs: usize,
+    /// Whether the outputs took all the memory that a batch may.
+    pub is_full: bool,
     /// Whether the thread now has to do a chunk again.
     pub was_spoilt: bool,
 }

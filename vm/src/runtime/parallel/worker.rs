@@ -2,6 +2,7 @@
 //! the input as it needs it, and sends back flat copies of its results.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::job::{Input, Job};
 use crate::engine::{Engine, Options};
 use crate::machine::{Machine, on_large_stack};
-use crate::value::{Items, List, Reader, Writer};
+use crate::value::{Items, List, Reader, Word, Writer};
 
 /// What the copies of a job's shared value may take in all.
 const COPIED_BYTES: usize = 1 << 30;
@@ -72,7 +73,7 @@ fn serve(number: usize, mut machine: Machine, orders: &Receiver<Order>) {
 }
 
 fn help(number: usize, machine: &mut Machine, Order { job, replies }: Order) -> Option<()> {
-    let mut copier = Copier::new();
+    let mut copier = Copier::new(&job);
     let is_wanted = |bytes| bytes * number < COPIED_BYTES && job.has_next_chunk();
     let shared = job.with_input(|input| copier.copy(input.shared, is_wanted))?;
     job.admit(machine);
@@ -88,12 +89,34 @@ fn help(number: usize, machine: &mut Machine, Order { job, replies }: Order) -> 
         let (mut bytes, remembered) = (Vec::new(), writer.remembered());
         let deadline = Instant::now() + began.elapsed() + allowance;
         // What cannot be copied, or not in time, is made again by the query's own thread.
-        writer.write(outcomes.items(), &mut bytes, |_| Instant::now() < deadline).then_some(())?;
+        if !writer.write(outcomes.items(), &mut bytes, |_, _| Instant::now() < deadline) {
+            job.give_up_from(chunk.start);
+            return None;
+        }
         allowance = deadline.saturating_duration_since(Instant::now());
         replies.send(Reply { worker: number, first: chunk.start, bytes }).ok()?;
         written.extend((writer.remembered() > remembered).then_some(outcomes));
     }
     Some(())
+}
+
+/// For a worker, a copy of a constant that the query's own thread has computed. Rather than keep
+/// that thread waiting for the copy, it leaves it the item.
+pub fn lent_constant(machine: &Machine, index: u32) -> Option<Word> {
+    let (job, item) = machine.crew.current.as_ref().filter(|_| machine.crew.is_worker)?;
+    let (_, is_raw) = machine.engine.unit.constants[index as usize];
+    let mut copier = Copier::new(job);
+    let copy = job.with_input(|input| {
+        let word = [input.constants[index as usize]?];
+        // SAFETY: that thread's machine holds its constants, and outlives the job's input.
+        let constant = unsafe { Items::new(&word, is_raw) };
+        let copy = copier.copy(constant, |_| !job.is_awaited.load(SeqCst));
+        if copy.is_none() {
+            job.give_up_from(*item);
+        }
+        copy
+    })?;
+    Some(copy.items().at(0).owned().into_word())
 }
 
 /// The chunk's items, if this thread is to run them.
@@ -108,28 +131,33 @@ fn copy_chunk(job: &Job, copier: &mut Copier, chunk: &Range<usize>) -> Option<Li
 }
 
 /// Copies values of another thread to this one.
-struct Copier {
+struct Copier<'a> {
+    job: &'a Job,
     writer: Writer,
     reader: Reader,
     piece: Vec<u8>,
 }
 
-impl Copier {
-    fn new() -> Copier {
+impl Copier<'_> {
+    fn new(job: &Job) -> Copier<'_> {
         let writer = Writer::with_room_for_slices(SLICED_BYTES);
-        Copier { writer, reader: Reader::default(), piece: Vec::new() }
+        Copier { job, writer, reader: Reader::default(), piece: Vec::new() }
     }
 
     /// Asks now and then, with the bytes copied so far, whether the copy is still wanted.
     fn copy(&mut self, items: Items<'_>, is_wanted: impl Fn(usize) -> bool) -> Option<List> {
-        let Copier { writer, reader, piece } = self;
+        let Copier { job, writer, reader, piece } = self;
         let mut copied = 0;
         piece.clear();
-        let is_whole = writer.write(items, piece, |piece| {
+        let is_whole = writer.write(items, piece, |piece, effort| {
             copied += piece.len();
             // SAFETY: the reader gets each piece of its writer.
             unsafe { reader.read(piece) };
             piece.clear();
+            // The job cannot end in the middle of an object, so it must seem to outlast that.
+            while !effort.is_zero() && job.time_left() < effort && is_wanted(copied) {
+                std::thread::yield_now();
+            }
             is_wanted(copied)
         });
         // SAFETY: the same.
