@@ -17,6 +17,8 @@ pub static GROUP: Group = primitives! {
     "reject" "(Text)" => reject,
     "concurrently" "(fn(S, A) O !, S, List<A>, Duration?) List<O> ! TimedOut" => concurrently,
     "is_pure" "(fn(S, A) O !) Boolean" => is_pure,
+    // The loader answers this wherever it knows the task.
+    "is_slight" "(fn(S, A) O !, Integer) Boolean" => |_: Ref, _: Ref| false,
     "beat" "() Integer" => |call: Call| slot(&call, slots::BEAT),
     "stamp" "(fn(S, A) O !) Integer" => stamp,
     "appetite" "(fn(S, A) O !, Boolean, Integer, Integer, Integer) Integer" => appetite,
