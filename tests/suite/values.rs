@@ -233,7 +233,7 @@ fn copies_for_another_core_stop_at_slices_that_overlap_too_much() {
     let is_copied = |length: usize| {
         let part = |at: usize| Value::from(whole.clone().slice(at * 100..at * 100 + length));
         let parts = List::from_iter((0..20).map(part));
-        Writer::with_room_for_slices(1000).write(parts.items(), &mut Vec::new(), |_| true)
+        Writer::with_room_for_slices(1000).write(parts.items(), &mut Vec::new(), |_, _| true)
     };
     assert!(is_copied(500) && !is_copied(8000));
 }
