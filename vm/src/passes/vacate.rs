@@ -74,10 +74,11 @@ fn before_updates(
         .filter(|&it| it != store && depths[block] == depths[store.0])
 }
 
-/// Where the item of a store is updated, if it may have come from that collection.
+/// Where an item that may have come from a store's collection is updated on its way to the store.
 fn updates_of_item(body: &Body, program: &Program, store: &Instr) -> Option<Vec<Point>> {
-    let (mut registers, mut updates) = (vec![store.args[2].reg()?], Vec::new());
-    let (mut next, mut is_from_there) = (0, false);
+    let (mut registers, mut next) = (vec![store.args[2].reg()?], 0);
+    // What is read from the collection; and each source of a register, with the place of an update.
+    let (mut from_there, mut flows) = (Vec::new(), Vec::new());
     while let Some(&reg) = registers.get(next).filter(|_| next < MOST_STEPS) {
         next += 1;
         for (point, instr) in points(body).filter(|(_, instr)| instr.into == Some(reg)) {
@@ -91,8 +92,8 @@ fn updates_of_item(body: &Body, program: &Program, store: &Instr) -> Option<Vec<
                     let is_read = instr.op == Op::Item
                         || matches!(kind, Some(Kind::Routine(Routine::Value)))
                         || method(program, instr) == Some(("Map", "get"));
-                    is_from_there |= is_read
-                        && body.register(instr.args[0]).ty == body.register(store.args[0]).ty;
+                    let ty = |instr: &Instr| body.register(instr.args[0]).ty;
+                    from_there.extend((is_read && ty(instr) == ty(store)).then_some(reg));
                     continue;
                 }
             };
@@ -102,14 +103,20 @@ fn updates_of_item(body: &Body, program: &Program, store: &Instr) -> Option<Vec<
             let sources = Vec::from_iter(sources.filter(|&it| {
                 matches!(body.registers[it as usize].class, Class::Pointer | Class::Mixed)
             }));
-            if !sources.is_empty() && !is_copy && !matches!(instr.op, Op::Build(_)) {
-                updates.push(point);
-            }
+            let update = (!is_copy && !matches!(instr.op, Op::Build(_))).then_some(point);
+            flows.extend(sources.iter().map(|&source| (source, reg, update)));
             let fresh = Vec::from_iter(sources.into_iter().filter(|it| !registers.contains(it)));
             registers.extend(fresh);
         }
     }
-    (is_from_there && !updates.is_empty()).then_some(updates)
+    let mut updates = Vec::new();
+    while let Some(reg) = from_there.pop() {
+        for (_, into, update) in flows.extract_if(.., |flow| flow.0 == reg) {
+            from_there.push(into);
+            updates.extend(update);
+        }
+    }
+    (!updates.is_empty()).then_some(updates)
 }
 
 /// Computes values before the instructions that are passed on the way to a store.

@@ -78,6 +78,13 @@ impl ListObject {
         }
     }
 
+    /// The counted items of a list that keeps them in its own object.
+    #[inline]
+    pub unsafe fn inline_items<'a>(list: *const ListObject) -> Option<&'a [Word]> {
+        // SAFETY: the caller's list is alive, or has only just died.
+        unsafe { (*list).buffer().is_none().then(|| (*list).held()) }
+    }
+
     /// Lets go of all that a dead list holds.
     #[inline]
     pub unsafe fn dismantle(list: *mut ListObject, release: impl Fn(Word)) {
@@ -345,6 +352,10 @@ impl List {
         item: Value,
         may_nest: impl FnOnce() -> bool,
     ) -> Result<(), Crash> {
+        // A short list grows often, so it is spared the tests for sharing.
+        if self.len() < MAX_INLINE && self.has_room(0) && !self.has_room(1) {
+            self.move_to(self.next_capacity());
+        }
         if self.has_room(1) {
             self.push(item);
             return Ok(());
@@ -438,9 +449,14 @@ impl List {
         if !self.has_room(0) {
             *self = self.copy_shared_list(extra);
         } else if !self.has_room(extra) {
-            // Sizes run 4, 12, 28, 60, ..., so that an inline list fills its power of two.
-            self.move_to(needed.max(self.len() * 2 + FIXED_WORDS));
+            self.move_to(needed.max(self.next_capacity()));
         }
+    }
+
+    /// Sizes run 4, 12, 28, 60, ..., so that an inline list fills its power of two.
+    #[inline]
+    fn next_capacity(&self) -> usize {
+        self.len() * 2 + FIXED_WORDS
     }
 
     #[cold]
@@ -480,7 +496,12 @@ impl List {
             let moved = List::with_capacity(capacity, self.is_raw());
             copy_nonoverlapping((*list).items, (*moved.object()).items, length);
             (*moved.object()).length = std::mem::take(&mut (*list).length);
-            *self = moved;
+            if (*list).buffer().is_some() {
+                *self = moved;
+            } else {
+                std::mem::forget(std::mem::replace(self, moved));
+                object::free(list.cast());
+            }
         }
     }
 

@@ -140,6 +140,10 @@ unsafe fn dismantle(word: Word, depth: u32) {
             for slot in 0..usize::from(header.counted) {
                 release_part(*word.slots().add(slot), depth);
             }
+        } else if header.tag == layout::LIST
+            && let Some(items) = ListObject::inline_items(word.address())
+        {
+            items.iter().for_each(|&item| release_part(item, depth));
         } else if !matches!((header.tag, header.counted), (layout::TEXT | layout::WIDE, 0)) {
             dismantle_kind(word, header.tag, depth);
         }
