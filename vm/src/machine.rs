@@ -168,7 +168,7 @@ impl Machine {
             profile: options.profile.then(|| Profile::new(engine.program.functions.len())),
             threshold: threshold.map_or(THRESHOLD, u16::into),
             compiles_in_turn: threshold.is_some(),
-            codes: engine.unit.is_code.iter().map(|_| None).collect(),
+            codes: engine.unit.starts.iter().map(|_| None).collect(),
             crew: Crew::default(),
             floor: 0,
             stop: None,
@@ -213,7 +213,7 @@ impl Machine {
             if let Err(abort) = self.check_stack() {
                 self.release_consumed(function, arguments);
                 outcome_word(Err(abort))
-            } else if self.engine.unit.is_code[function as usize] {
+            } else if self.engine.is_code(function) {
                 interpreter::call(self, function, arguments.iter().copied())
             } else {
                 self.call_primitive(function, arguments.as_ptr())
@@ -436,7 +436,8 @@ fn first_slots(engine: &Engine, uses_machine_code: bool) -> Slots {
         slots.set(helper.slot(), address as u64);
     }
     let mut stored = engine.stored_entries().filter(|_| uses_machine_code);
-    for (slot, &is_code) in (slots::ENTRIES..).zip(&unit.is_code) {
+    for (slot, &start) in (slots::ENTRIES..).zip(&unit.starts) {
+        let is_code = start == routines::Start::CODE;
         let first =
             if is_code { interpreter::enter as *const () } else { routines::bind as *const () };
         slots.set(

@@ -163,7 +163,7 @@ fn bind(function: &mut Function, body: &format::Body, types: &Types) -> Checked 
             let Function { name, parameters, result, failures, .. } = &*function;
             let primitive = primitives::bind(types, name, parameters, *result, failures)?;
             function.consumes = (0..parameters.len()).map(|it| primitive.consumes(it)).collect();
-            Kind::Primitive { overload: primitive.overload() }
+            Kind::Primitive { number: primitive.number() }
         }
         BodyKind::Foreign => Kind::Foreign { libraries: libraries.clone(), symbol },
         BodyKind::Python => {

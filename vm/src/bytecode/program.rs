@@ -59,9 +59,9 @@ pub enum Kind {
     Narrowed,
     /// What an operation calls; the loader adds one for each list of operand types.
     Routine(Routine),
-    /// The entry of that index among the primitives of the function's name.
+    /// The one of that `Primitive::number`.
     Primitive {
-        overload: u32,
+        number: u16,
     },
     /// Runs `inner`, which has the same signature, under the scopes of `needs`.
     Scoped {

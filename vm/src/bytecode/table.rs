@@ -62,9 +62,10 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
         Table { entries: (0..length).map(|_| OnceLock::new()).collect(), encoded }
     }
 
+    /// One entry of the table that `encode` wrote.
     #[cold]
-    pub(crate) fn decoded(&self, index: u32) -> Box<T> {
-        let bytes = &self.encoded[offset(self.encoded, index)..];
+    pub(crate) fn entry_of(encoded: &[u8], index: u32) -> T {
+        let bytes = &encoded[offset(encoded, index)..];
         postcard::from_bytes(bytes).expect("an image holds what this build encoded")
     }
 }
@@ -78,7 +79,7 @@ impl<T: Serialize + DeserializeOwned> Index<u32> for Table<T> {
 
     #[inline]
     fn index(&self, index: u32) -> &T {
-        self.entries[index as usize].get_or_init(|| self.decoded(index))
+        self.entries[index as usize].get_or_init(|| Box::new(Self::entry_of(self.encoded, index)))
     }
 }
 

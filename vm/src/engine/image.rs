@@ -13,6 +13,7 @@ use crate::bytecode::{FunctionId, Kind, Program, Table};
 use crate::ir::Body;
 use crate::machine::Machine;
 use crate::native::{self, Compiler, MachineCode};
+use crate::runtime::routines::Start;
 use crate::runtime::slots::Plan;
 use crate::value::{Flat, Items, Word};
 
@@ -25,7 +26,7 @@ struct Contents<'a, P> {
     plan: Plan,
     has_tasks: bool,
     is_complete: bool,
-    is_code: &'a [u8],
+    starts: &'a [u8],
     constants: Vec<(FunctionId, bool)>,
     trampoline: u32,
     /// Little-endian `u32`s.
@@ -56,7 +57,8 @@ pub struct Stored {
     trampoline: u32,
     entries: &'static [u8],
     values: Vec<&'static [u8]>,
-    prepared: Table<Option<StoredFunction>>,
+    /// An encoded `Table<Option<StoredFunction>>`.
+    prepared: &'static [u8],
 }
 
 impl Stored {
@@ -84,7 +86,7 @@ impl Stored {
     }
 
     fn function(&self, function: FunctionId) -> Option<StoredFunction> {
-        (function < self.prepared.len()).then(|| *self.prepared.decoded(function))?
+        (!self.prepared.is_empty()).then(|| Table::entry_of(self.prepared, function))?
     }
 
     pub fn prepared(&self, function: FunctionId) -> Option<Prepared> {
@@ -119,8 +121,8 @@ impl Loaded {
         let (code, contents) = image.split_at(length as usize);
         let contents: Contents<Program> =
             postcard::from_bytes(contents).expect("an image is whole");
-        let Contents { mut program, plan, has_tasks, is_code, constants, literals, .. } = contents;
-        let Contents { is_complete, trampoline, entries, values, .. } = contents;
+        let Contents { mut program, plan, has_tasks, starts, constants, literals, .. } = contents;
+        let Contents { is_complete, trampoline, entries, values, prepared, .. } = contents;
         program.types = Table::decode(contents.types);
         program.functions = Table::decode(contents.functions);
         program.needers = Table::decode(contents.needers);
@@ -128,12 +130,11 @@ impl Loaded {
             bodies: Table::decode(contents.bodies),
             // SAFETY: this build wrote the image.
             literals: unsafe { Flat::from_bytes(literals) },
-            is_code: is_code.iter().map(|&it| it != 0).collect(),
+            starts: starts.as_chunks().0.iter().copied().map(Start).collect(),
             constants,
             plan,
             has_tasks,
         };
-        let prepared = Table::decode(contents.prepared);
         Loaded::new(
             program,
             unit,
@@ -189,9 +190,7 @@ impl Loaded {
         let mut direct = vec![false; engine.functions.len()];
         let mut pending = engine.roots();
         while let Some(id) = pending.pop() {
-            if engine.unit.is_code[id as usize]
-                && !std::mem::replace(&mut direct[id as usize], true)
-            {
+            if engine.is_code(id) && !std::mem::replace(&mut direct[id as usize], true) {
                 pending.extend(
                     engine.prepared(id).body.instrs().filter_map(|instr| instr.op.callee()),
                 );
@@ -297,7 +296,7 @@ impl Engine {
             plan: self.unit.plan,
             has_tasks: self.unit.has_tasks,
             is_complete: is_final,
-            is_code: &Vec::from_iter(self.unit.is_code.iter().map(|&it| it.into())),
+            starts: &Vec::from_iter(self.unit.starts.iter().flat_map(|it| it.0)),
             constants: self.unit.constants.clone(),
             trampoline,
             entries: &Vec::from_iter(entries.flat_map(u32::to_le_bytes)),

@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use crate::bytecode::{self, FunctionId, Program, Table, Verified};
 use crate::ir::{Body, Op};
 use crate::passes::{Preparer, Source, Style};
+use crate::runtime::routines::Start;
 use crate::runtime::slots::Plan;
 use crate::value::{Flat, List, Word};
 
@@ -43,7 +44,7 @@ pub(crate) struct Unit {
     pub bodies: Table<Body>,
     /// A list of them.
     pub literals: Flat,
-    pub is_code: Vec<bool>,
+    pub starts: Vec<Start>,
     pub constants: Vec<(FunctionId, bool)>,
     pub plan: Plan,
     pub has_tasks: bool,
@@ -79,7 +80,7 @@ impl Loaded {
         let literals: List = literals.into_iter().collect();
         let unit = Unit {
             literals: Flat::of(literals.items()).expect("none is a resource"),
-            is_code: program.functions.iter().map(|function| function.kind.is_code()).collect(),
+            starts: program.functions.iter().map(Start::of).collect(),
             has_tasks,
             constants,
             bodies,
@@ -124,7 +125,7 @@ impl Engine {
         stored: image::Stored,
     ) -> Arc<Engine> {
         Arc::new(Engine {
-            functions: unit.is_code.iter().map(|_| OnceLock::new()).collect(),
+            functions: unit.starts.iter().map(|_| OnceLock::new()).collect(),
             preparer: Mutex::new(Preparer::new(style)),
             trampoline: AtomicUsize::new(stored.trampoline()),
             jit: jit::Jit::default(),
@@ -135,9 +136,14 @@ impl Engine {
         })
     }
 
+    #[inline]
+    pub fn is_code(&self, function: FunctionId) -> bool {
+        self.unit.starts[function as usize] == Start::CODE
+    }
+
     /// The functions that are code.
     fn code(&self) -> impl Iterator<Item = FunctionId> + '_ {
-        (0..).zip(&self.unit.is_code).filter_map(|(id, is_code)| is_code.then_some(id))
+        (0..self.program.functions.len()).filter(|&id| self.is_code(id))
     }
 
     pub fn prepared(&self, function: FunctionId) -> &Prepared {

@@ -18,6 +18,7 @@ use crate::bytecode::{FunctionId, Kind};
 use crate::effects;
 use crate::ir::Class;
 use crate::machine::{Frame, Machine, word_outcome};
+use crate::runtime::slots;
 use crate::value::Word;
 
 /// Calls a function that is code, on whichever engine has it.
@@ -30,6 +31,11 @@ pub(crate) unsafe fn call(
     function: FunctionId,
     arguments: impl Iterator<Item = Word>,
 ) -> Word {
+    // A function that has machine code is not even decoded.
+    let entry = machine.slots.get(slots::ENTRIES + function as usize) as usize;
+    if entry != enter as *const () as usize {
+        return unsafe { tiers::call_native(machine, entry, arguments) };
+    }
     // SAFETY: the machine keeps its code until it is dropped.
     let code = unsafe { &*machine.code(function) };
     if machine.is_compiling

@@ -171,10 +171,8 @@ fn has_effects(function: &Function) -> bool {
     match function.kind {
         Kind::Code | Kind::Adapter | Kind::Narrowed | Kind::Routine(_) => false,
         Kind::Scoped { .. } | Kind::Foreign { .. } | Kind::Python { .. } => true,
-        Kind::Primitive { overload } => {
-            function.name == CONCURRENTLY
-                || primitives::find(&function.name, overload)
-                    .is_none_or(|it| it.capability.is_some())
+        Kind::Primitive { number } => {
+            function.name == CONCURRENTLY || primitives::numbered(number).capability.is_some()
         }
     }
 }

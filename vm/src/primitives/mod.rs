@@ -153,9 +153,9 @@ impl Primitive {
         self.consumed.checked_shr(parameter as u32).is_some_and(|bits| bits & 1 == 1)
     }
 
-    /// Its index among the primitives of its name.
-    pub fn overload(&self) -> u32 {
-        named(self.name).take_while(|other| !std::ptr::eq(*other, self)).count() as u32
+    /// Its position in [`all`].
+    pub fn number(&self) -> u16 {
+        all().take_while(|other| !std::ptr::eq(*other, self)).count() as u16
     }
 }
 
@@ -168,9 +168,9 @@ fn named(name: &str) -> impl Iterator<Item = &'static Primitive> {
     groups.flat_map(|group| group.primitives).filter(move |primitive| primitive.name == name)
 }
 
-/// The primitive that `bind` chose, by its name and [`Primitive::overload`].
-pub fn find(name: &str, overload: u32) -> Option<&'static Primitive> {
-    named(name).nth(overload as usize)
+/// The primitive of that [`Primitive::number`].
+pub fn numbered(number: u16) -> &'static Primitive {
+    all().nth(number.into()).expect("this build has numbered it")
 }
 
 /// The primitive of that name which is safe to call with these types.

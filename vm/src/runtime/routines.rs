@@ -14,6 +14,29 @@ use crate::passes::purity::CONCURRENTLY;
 use crate::primitives::{self, Entry};
 use crate::value::{Handle, List, Map, Ref, Value, Word};
 
+/// How a function is entered, as far as that can be told without decoding it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Start(pub [u8; 2]);
+
+impl Start {
+    pub const CODE: Start = Start([0xFF; 2]);
+    const ROUTINE: Start = Start([0xFE, 0xFF]);
+
+    pub fn of(function: &Function) -> Start {
+        match function.kind {
+            Kind::Primitive { number } if function.name != CONCURRENTLY => {
+                Start(number.to_le_bytes())
+            }
+            _ if function.kind.is_code() => Start::CODE,
+            _ => Start::ROUTINE,
+        }
+    }
+
+    fn primitive(self) -> Option<u16> {
+        (self != Start::CODE && self != Start::ROUTINE).then(|| u16::from_le_bytes(self.0))
+    }
+}
+
 /// The entry of each such function until its first call, which this replaces by the real one.
 pub unsafe extern "C" fn bind(
     machine: *mut Machine,
@@ -22,8 +45,11 @@ pub unsafe extern "C" fn bind(
 ) -> Word {
     // SAFETY: this is an `Entry`, and so is what it finds.
     unsafe {
-        let program = &(*machine).program;
-        let entry = entry(&program.functions[function], &program.types);
+        let Machine { program, engine, .. } = &*machine;
+        let entry = match engine.unit.starts[function as usize].primitive() {
+            Some(number) => primitives::numbered(number).entry,
+            None => entry(&program.functions[function], &program.types),
+        };
         (*machine).slots.set(slots::ENTRIES + function as usize, entry as usize as u64);
         entry(machine, function, arguments)
     }
@@ -81,10 +107,7 @@ macro_rules! operator {
 
 fn entry(function: &Function, types: &Types) -> Entry {
     match function.kind {
-        Kind::Primitive { .. } if function.name == CONCURRENTLY => concurrently,
-        Kind::Primitive { overload } => {
-            primitives::find(&function.name, overload).expect("the verifier has bound it").entry
-        }
+        Kind::Primitive { .. } => concurrently,
         Kind::Foreign { .. } => effects::call_foreign,
         Kind::Python { .. } => effects::call_python,
         Kind::Scoped { .. } => entry!(|machine, function, arguments| {
@@ -103,8 +126,10 @@ unsafe extern "C" fn concurrently(machine: *mut Machine, id: u32, words: *const 
         let arguments @ &[task, shared, items, deadline] = &*words.cast::<[Word; 4]>();
         let (machine, task) = (&mut *machine, task.as_small() as FunctionId);
         if !parallel::accepts(machine, task, deadline) {
-            let primitive = primitives::find(CONCURRENTLY, 0).expect("the verifier has bound it");
-            return (primitive.entry)(machine, id, words);
+            let Kind::Primitive { number } = machine.program.functions[id].kind else {
+                unreachable!()
+            };
+            return (primitives::numbered(number).entry)(machine, id, words);
         }
         let is_raw = machine.program.types[machine.program.functions[id].parameters[1]].is_raw;
         let outcome =
