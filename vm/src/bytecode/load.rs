@@ -86,7 +86,7 @@ fn lower(file: File) -> Checked<Verified> {
     separate_scopes(&mut program, &mut bodies);
     passes::borrow::infer(&mut program, &bodies);
     passes::results::infer(&mut program, &bodies);
-    let has_tasks = passes::purity::settle(&mut program, &mut bodies);
+    let has_tasks = passes::queries::settle(&mut program, &mut bodies);
     let mut constants = vec![(0, false); linker.constants.len()];
     for (function, index) in linker.constants {
         let result = program.functions[function].result;

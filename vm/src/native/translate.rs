@@ -11,7 +11,7 @@ use super::{Job, TRUSTED};
 use crate::interpreter::Exit;
 use crate::ir::{self, Body, Class, Constant, Instr, LiveSet, Liveness, Op, Operand, Reg};
 use crate::machine::Machine;
-use crate::passes::purity::asks_appetite;
+use crate::passes::queries::asks_appetite;
 use crate::runtime::slots::{self, REGISTER_ARGUMENTS};
 use crate::value::Word;
 

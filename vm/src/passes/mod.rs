@@ -10,6 +10,7 @@ mod inline;
 mod motion;
 mod ownership;
 pub mod purity;
+pub mod queries;
 mod registers;
 pub mod results;
 mod sets;

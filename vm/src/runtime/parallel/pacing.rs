@@ -195,12 +195,12 @@ impl Drop for Ticker {
 }
 
 fn tick(is_wanted: &Weak<AtomicBool>, slots: &Slots) -> Option<()> {
-    while *CORES > 1 {
+    (*CORES > 1).then_some(())?;
+    loop {
         thread::sleep(BEAT);
         slots.set(slots::BEAT, Word::small(micros(clock())).0);
         while !is_wanted.upgrade().map(|it| it.swap(false, SeqCst))? {
             thread::park();
         }
     }
-    None
 }
