@@ -446,7 +446,8 @@ fn first_slots(engine: &Engine, uses_machine_code: bool) -> Slots {
         );
     }
     (unit.plan.constants..unit.plan.literals).for_each(|slot| slots.set(slot, slots::UNSET.0));
-    let literals = unit.literals.rebuild();
+    // SAFETY: the machine holds its literals.
+    let literals = unsafe { unit.literals.rebuild() };
     for (slot, literal) in (unit.plan.literals..).zip(literals.items().iter()) {
         slots.set(slot, literal.owned().into_word().0);
     }

@@ -81,8 +81,8 @@ impl Stored {
 
     pub fn constant(&self, index: u32) -> Option<Word> {
         let bytes = self.values.get(index as usize).filter(|bytes| !bytes.is_empty())?;
-        // SAFETY: this build wrote the image.
-        Some(unsafe { Flat::from_bytes(bytes) }.rebuild().items().at(0).owned().into_word())
+        // SAFETY: this build wrote the image, and a machine holds its constants.
+        Some(unsafe { Flat::from_bytes(bytes).rebuild() }.items().at(0).owned().into_word())
     }
 
     fn function(&self, function: FunctionId) -> Option<StoredFunction> {

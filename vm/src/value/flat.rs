@@ -63,9 +63,12 @@ impl Flat {
         Flat(bytes.into())
     }
 
-    pub fn rebuild(&self) -> List {
+    /// # Safety
+    /// For an image's bytes, the items are held for as long as they are used, and so never updated.
+    pub unsafe fn rebuild(&self) -> List {
+        let is_lasting = matches!(self.0, Cow::Borrowed(_));
         // SAFETY: one writer wrote the bytes, and finished.
-        unsafe { Reader::default().finish(&self.0) }
+        unsafe { Reader { is_lasting, ..Reader::default() }.finish(&self.0) }
     }
 }
 
@@ -264,6 +267,8 @@ pub struct Reader {
     holes: Vec<*mut Word>,
     /// Maps get their index when their keys are whole.
     maps: Vec<Word>,
+    /// Whether a text may stay where it lies in the bytes.
+    is_lasting: bool,
 }
 
 impl Reader {
@@ -327,7 +332,11 @@ impl Reader {
                 }
                 TEXT => {
                     let text = str::from_utf8_unchecked(take(bytes, length));
-                    Text::long(text, take_word(bytes) as usize, 0).into_word()
+                    let characters = take_word(bytes) as usize;
+                    match self.is_lasting {
+                        true => Text::lasting(text, characters).into_word(),
+                        false => Text::long(text, characters, 0).into_word(),
+                    }
                 }
                 BYTES => Bytes::from(take(bytes, length).to_vec()).into_word(),
                 INTEGER => {

@@ -198,6 +198,23 @@ impl Text {
         unsafe { Text::from_word(pack(text.as_bytes())) }
     }
 
+    /// `long`, without a copy where it can.
+    ///
+    /// # Safety
+    /// The bytes, and a word after them, last as long as the process; nothing updates the text.
+    #[inline]
+    pub(super) unsafe fn lasting(text: &str, characters: usize) -> Text {
+        if text.len() > MAX_INLINE {
+            return Text::long(text, characters, 0);
+        }
+        // SAFETY: the object is new, and has no room that an append could fill.
+        unsafe {
+            let lasting = Text::filled(text.len(), characters, 0, |_| ());
+            (*lasting.view().word().address::<TextObject>()).data = text.as_ptr().cast_mut();
+            lasting
+        }
+    }
+
     /// A text on the heap, with room for `capacity` bytes or more.
     #[inline]
     pub(super) fn long(text: &str, characters: usize, capacity: usize) -> Text {
