@@ -18,7 +18,7 @@ pub struct Verified {
     pub literals: Vec<Value>,
     /// The function of each constant, and whether its value is a Float's bits.
     pub constants: Vec<(FunctionId, bool)>,
-    pub has_tasks: bool,
+    pub demands: passes::queries::Demands,
 }
 
 /// A refusal names the place and the way out.
@@ -86,14 +86,14 @@ fn lower(file: File) -> Checked<Verified> {
     separate_scopes(&mut program, &mut bodies);
     passes::borrow::infer(&mut program, &bodies);
     passes::results::infer(&mut program, &bodies);
-    let has_tasks = passes::queries::settle(&mut program, &mut bodies);
+    let demands = passes::queries::settle(&mut program, &mut bodies);
     let mut constants = vec![(0, false); linker.constants.len()];
     for (function, index) in linker.constants {
         let result = program.functions[function].result;
         constants[index as usize] = (function, result.is_some_and(|ty| program.types[ty].is_raw));
     }
     let bodies = bodies.into_iter().collect();
-    Ok(Verified { program, bodies, literals: linker.literals, constants, has_tasks })
+    Ok(Verified { program, bodies, literals: linker.literals, constants, demands })
 }
 
 fn guarded(types: &Types) -> Checked<u32> {

@@ -24,7 +24,7 @@ const ALIGNMENT: usize = 32;
 struct Contents<'a, P> {
     program: P,
     plan: Plan,
-    has_tasks: bool,
+    polls: bool,
     is_complete: bool,
     starts: &'a [u8],
     constants: Vec<(FunctionId, bool)>,
@@ -121,7 +121,7 @@ impl Loaded {
         let (code, contents) = image.split_at(length as usize);
         let contents: Contents<Program> =
             postcard::from_bytes(contents).expect("an image is whole");
-        let Contents { mut program, plan, has_tasks, starts, constants, literals, .. } = contents;
+        let Contents { mut program, plan, polls, starts, constants, literals, .. } = contents;
         let Contents { is_complete, trampoline, entries, values, prepared, .. } = contents;
         program.types = Table::decode(contents.types);
         program.functions = Table::decode(contents.functions);
@@ -133,7 +133,7 @@ impl Loaded {
             starts: starts.as_chunks().0.iter().copied().map(Start).collect(),
             constants,
             plan,
-            has_tasks,
+            polls,
         };
         Loaded::new(
             program,
@@ -294,7 +294,7 @@ impl Engine {
             values: values.iter().map(|flat| flat.as_ref().map_or(&[][..], Flat::bytes)).collect(),
             program: &*self.program,
             plan: self.unit.plan,
-            has_tasks: self.unit.has_tasks,
+            polls: self.unit.polls,
             is_complete: is_final,
             starts: &Vec::from_iter(self.unit.starts.iter().flat_map(|it| it.0)),
             constants: self.unit.constants.clone(),

@@ -47,7 +47,7 @@ pub(crate) struct Unit {
     pub starts: Vec<Start>,
     pub constants: Vec<(FunctionId, bool)>,
     pub plan: Plan,
-    pub has_tasks: bool,
+    pub polls: bool,
 }
 
 pub(crate) struct Engine {
@@ -75,13 +75,14 @@ pub(crate) struct Prepared {
 impl Loaded {
     /// Verifies a bytecode file. A refusal names the place and the way out.
     pub fn from_json(json: &[u8]) -> Result<Loaded, String> {
-        let Verified { program, bodies, literals, constants, has_tasks } = bytecode::verify(json)?;
-        let plan = Plan::new(bodies.len() as usize, constants.len(), literals.len(), has_tasks);
+        let Verified { program, bodies, literals, constants, demands } = bytecode::verify(json)?;
+        let plan =
+            Plan::new(bodies.len() as usize, constants.len(), literals.len(), demands.has_stamps);
         let literals: List = literals.into_iter().collect();
         let unit = Unit {
             literals: Flat::of(literals.items()).expect("none is a resource"),
             starts: program.functions.iter().map(Start::of).collect(),
-            has_tasks,
+            polls: demands.polls,
             constants,
             bodies,
             plan,
@@ -90,7 +91,7 @@ impl Loaded {
     }
 
     fn new(program: Program, unit: Unit, stored: image::Stored) -> Loaded {
-        let (program, polls) = (Arc::new(program), unit.has_tasks);
+        let (program, polls) = (Arc::new(program), unit.polls);
         let engine = Engine::new(program.clone(), Arc::new(unit), Style::default(), polls, stored);
         perf_map::name_stored(&engine);
         Loaded { program, engine }

@@ -168,7 +168,7 @@ fn classify(op: &Op, program: &Program, plan: Plan) -> (Kind, u32) {
         Op::ReadResult(slot) => return (Kind::ReadSlot, RESULTS as u32 + u32::from(slot)),
         Op::Beat => return (Kind::ReadSlot, BEAT as u32),
         Op::Stamp(task) => return (Kind::ReadSlot, plan.stamp(task) as u32),
-        Op::Move => Kind::Move,
+        Op::Move | Op::IsNarrow => Kind::Move,
         Op::Update(..) => Kind::Update,
         Op::Build(_) => Kind::Build,
         Op::Length => Kind::Length,

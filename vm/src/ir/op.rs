@@ -23,6 +23,8 @@ pub enum Op {
     /// The machine's beat, which another thread moves on, and the stamp of that task.
     Beat,
     Stamp(FunctionId),
+    /// (false): that, except in machine code that expects no big Integer.
+    IsNarrow,
     /// (arguments...): the result, or `FAILED` when the function can fail.
     Call(FunctionId),
     /// A `Call` of a primitive whose common case machine code does inline.

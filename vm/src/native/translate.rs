@@ -158,6 +158,10 @@ impl<'a, 'b> Translator<'a, 'b> {
                 let beat = self.ins().atomic_load(I64, TRUSTED, address);
                 return self.set_result(beat);
             }
+            Op::IsNarrow => {
+                let is_narrow = self.constant(Word::boolean(!self.job.is_wide));
+                return self.set_result(is_narrow);
+            }
             Op::Stamp(task) => {
                 let stamp = self.slot(self.job.plan.stamp(task));
                 return self.set_result(stamp);

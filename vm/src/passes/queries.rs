@@ -2,7 +2,7 @@
 //! plain loop.
 
 use super::purity::{CONCURRENTLY, fixed_words, function_in, infer, primitive_of, word_in};
-use crate::bytecode::{FunctionId, Kind, Program};
+use crate::bytecode::{Function, FunctionId, Kind, Program};
 use crate::ir::{Block, Body, Instr, Op, Register, Test};
 use crate::value::Word;
 
@@ -15,17 +15,28 @@ const STAMP: &str = "std.runtime.stamp";
 /// So many instructions take less time than handing a row to another core.
 const SLIGHT: usize = 120;
 
-/// Settles how each concurrent query runs, and says whether the program still has tasks then.
-pub fn settle(program: &mut Program, bodies: &mut [Body]) -> bool {
-    let is_for_tasks = |name: &str| [CONCURRENTLY, APPETITE, STAMP].contains(&name);
-    if !program.functions.iter().any(|it| is_for_tasks(&it.name)) {
-        return false;
+/// What a program's concurrent queries and blocks ask of its machines.
+#[derive(Default)]
+pub struct Demands {
+    pub has_stamps: bool,
+    /// Whether a task may have to be interrupted in a loop. One of slight rows soon ends by itself.
+    pub polls: bool,
+}
+
+/// Settles how each concurrent query runs.
+pub fn settle(program: &mut Program, bodies: &mut [Body]) -> Demands {
+    let has_tasks = |it: &Function| [CONCURRENTLY, APPETITE, STAMP].contains(&&*it.name);
+    if !program.functions.iter().any(has_tasks) {
+        return Demands::default();
     }
     infer(program, bodies);
-    (0..bodies.len()).for_each(|id| answer_questions(program, bodies, id));
-    bodies.iter().flat_map(Body::instrs).any(|instr| {
-        matches!(instr.op, Op::Stamp(_)) || primitive_of(program, instr).is_some_and(is_for_tasks)
-    })
+    let mut polls = false;
+    for id in 0..bodies.len() {
+        polls |= answer_questions(program, bodies, id);
+    }
+    let mut instrs = bodies.iter().flat_map(Body::instrs);
+    polls |= instrs.any(|instr| primitive_of(program, instr) == Some(CONCURRENTLY));
+    Demands { has_stamps: true, polls }
 }
 
 /// Whether the block starts the rare path of a pure query's loop.
@@ -34,14 +45,16 @@ pub fn asks_appetite(program: &Program, block: &Block) -> bool {
 }
 
 /// Replaces the calls that a pure query makes on its usual path, and drops the forms not chosen.
-fn answer_questions(program: &Program, bodies: &mut [Body], id: usize) {
+/// Says whether it met a task that is not slight.
+fn answer_questions(program: &Program, bodies: &mut [Body], id: usize) -> bool {
     if !bodies[id].instrs().any(|instr| primitive_of(program, instr) == Some(BEAT)) {
-        return;
+        return false;
     }
     let mut body = bodies[id].clone();
     let fixed = fixed_words(&body);
     let truths = [false, true].map(|it| body.add_word(Word::boolean(it), Register::PLAIN));
     let answer = |truth: bool| (Op::Move, vec![truths[usize::from(truth)]]);
+    let mut has_heavy_task = false;
     for instr in body.instrs_mut() {
         let task = || function_in(&fixed, instr.args[0]);
         (instr.op, instr.args) = match primitive_of(program, instr) {
@@ -52,13 +65,21 @@ fn answer_questions(program: &Program, bodies: &mut [Body], id: usize) {
                 if let Some((task, sources)) = task().zip(word_in(&fixed, instr.args[1])) =>
             {
                 let loops = sources.as_small() as usize;
-                answer(room_after(program, bodies, task, loops, SLIGHT).is_some())
+                let is_slight = room_after(program, bodies, task, loops, SLIGHT).is_some();
+                has_heavy_task |= !is_slight;
+                // Big Integers can make any arithmetic heavy, so then the innermost loop is watched.
+                if is_slight && loops == 1 {
+                    (Op::IsNarrow, vec![truths[0]])
+                } else {
+                    answer(is_slight)
+                }
             }
             _ => continue,
         };
     }
     drop_ways_not_taken(&mut body);
     bodies[id] = body;
+    has_heavy_task
 }
 
 /// What is left of so many instructions after a function's and its callees', if none of them calls
@@ -83,6 +104,7 @@ fn room_after(
     })
 }
 
+/// `simplify` would do this too, but only after the guards have been added and the tasks counted.
 fn drop_ways_not_taken(body: &mut Body) {
     let fixed = fixed_words(body);
     for index in 0..body.blocks.len() {

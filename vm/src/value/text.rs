@@ -23,7 +23,7 @@ const CHEAP_COPY: usize = 64;
 /// keeps slicing O(1).
 const DETACHED_COPY: usize = 2048;
 
-/// Its bytes follow it, or else the rest of a [`BufferedText`].
+/// Its bytes follow it or lie in an image; or else the rest of a [`BufferedText`] follows.
 #[repr(C)]
 pub(super) struct TextObject {
     header: Header,
